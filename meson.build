@@ -45,6 +45,7 @@ prdma_objects = static_library('prdma_internal', lib_sources, driver_sources,
         dependencies: library_deps,
         # Pairing neighbouring counters into vectors only makes their next scalar use wait.
         c_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'),
+        c_pch: 'lib/pch/intrinsics.h',
         gnu_symbol_visibility: 'hidden',
         pic: true)
 prdma_internal_dep = declare_dependency(link_with: prdma_objects,

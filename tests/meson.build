@@ -4,10 +4,23 @@
 criterion = dependency('criterion', required: get_option('tests'))
 zlib = dependency('zlib', required: get_option('tests'))
 pcap = dependency('libpcap', required: get_option('tests'))
-net_ring = cc.find_library('rte_net_ring', required: get_option('tests'))
-if not (criterion.found() and zlib.found() and pcap.found() and net_ring.found())
+if not (criterion.found() and zlib.found() and pcap.found())
     subdir_done()
 endif
+
+# The unit tests have these of DPDK's drivers and no others: see support/eal.c.
+unit_drivers = []
+foreach name : ['mempool_ring', 'net_memif', 'net_ring']
+    driver = cc.find_library('rte_' + name, dirs: dpdk.get_variable(pkgconfig: 'libdir'),
+            required: get_option('tests'))
+    if not driver.found()
+        subdir_done()
+    endif
+    unit_drivers += '-lrte_' + name
+endforeach
+# A driver registers itself when it is loaded, so no symbol tells the linker to keep it.
+link_drivers = ['-L' + dpdk.get_variable(pkgconfig: 'libdir'),
+        '-Wl,--push-state,--no-as-needed,@0@,--pop-state'.format(','.join(unit_drivers))]
 
 # Every Criterion test is in one program. Each directory adds its files to this list.
 unit_sources = files(
@@ -42,12 +55,13 @@ endforeach
 
 unit = executable('unit', unit_sources,
         c_args: unit_args,
+        c_pch: '../lib/pch/intrinsics.h',
         # Optimising the tests themselves takes longer than it saves.
         override_options: ['optimization=0'],
-        link_args: wrap_allocators,
-        dependencies: [prdma_internal_dep, criterion, net_ring, zlib, pcap])
-# Each test spends a while asleep in the EAL's start-up, so two cores have room for four.
-test('unit', unit, args: '--jobs=4', suite: 'unit', timeout: 900)
+        link_args: [wrap_allocators, link_drivers],
+        dependencies: [prdma_internal_dep, criterion, zlib, pcap])
+# Each test spends a while asleep in the EAL's start-up, so two cores have room for six.
+test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)
 
 subdir('programs')
 subdir('interop')

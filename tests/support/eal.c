@@ -2,11 +2,14 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <criterion/criterion.h>
@@ -18,9 +21,25 @@
 #include "support/eal.h"
 #include "support/log.h"
 
+static char directory[] = "/tmp/prdma-test-XXXXXX";
+
+/*
+ * The EAL loads every driver in its plugin directory, which takes longer than most tests do, and no
+ * option stops it. So this opendir() shows it a directory without any. tests/meson.build links the
+ * few drivers that the tests use.
+ */
+DIR *
+opendir(const char *name)
+{
+	const char *shown = strcmp(name, RTE_EAL_PMD_PATH) == 0 ? directory : name;
+	int fd = open(shown, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? NULL : fdopendir(fd);
+}
+
 /* The EAL makes DIRECTORY/dpdk/PREFIX even when it has nothing to put there. */
 static void
-remove_runtime_directory(const char *directory)
+remove_runtime_directory(void)
 {
 	char parent[PATH_MAX];
 
@@ -34,7 +53,6 @@ void
 eal_start(void)
 {
 	static bool started;
-	char directory[] = "/tmp/prdma-test-XXXXXX";
 	char lcores[32];
 	const char *args[] = {
 		"unit", "--no-huge", "-m512", "--no-pci", "--no-shconf", "--no-telemetry", lcores,
@@ -54,7 +72,7 @@ eal_start(void)
 	log_capture();
 
 	ret = rte_eal_init(RTE_DIM(args), (char **)args);
-	remove_runtime_directory(directory);
+	remove_runtime_directory();
 	cr_assert_geq(ret, 0, "the EAL did not start: %s\n%s", rte_strerror(rte_errno), log_text());
 
 	/* Not rte_thread_set_affinity(), which would forget the NUMA node of the lcore. */
