@@ -10,6 +10,7 @@ app_common = static_library('app_common',
                 'common/duet.c',
                 'common/endpoint.c',
                 'common/failure.c',
+                'common/failure_library.c',
                 'common/histogram.c',
                 'common/loopback.c',
                 'common/parse.c',
@@ -60,4 +61,20 @@ prdma_testrdma = executable('prdma-testrdma',
                 'testrdma/session.c',
         ),
         dependencies: [app_common_dep, prdma_dep],
+        install: true)
+
+# A client of the telemetry socket alone: it links neither libprdma nor DPDK.
+prdma_command = executable('prdma',
+        files(
+                'prdma/args.c',
+                'prdma/cmd_device.c',
+                'prdma/discover.c',
+                'prdma/fleet.c',
+                'prdma/main.c',
+                'prdma/output.c',
+                'prdma/process.c',
+        ),
+        include_directories: app_includes,
+        link_with: app_common,
+        dependencies: [dependency('jansson'), dpdk.partial_dependency(compile_args: true)],
         install: true)

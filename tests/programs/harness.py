@@ -8,6 +8,7 @@
 """
 
 import contextlib
+import json
 import os
 import re
 import select
@@ -18,7 +19,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 HERE = Path(__file__).resolve().parent
 CPUS = sorted(os.sched_getaffinity(0))
@@ -63,11 +64,24 @@ def program(name: str) -> str:
     return f"{os.environ['PRDMA_APPS']}/prdma-{name}"
 
 
-def testrdma(*options: str, eal: Sequence[str] = (), lcores: int = 1) -> list[str]:
-    """The lcores are not pinned, so that the programs of a test find a CPU each."""
+def eal_options(lcores: int = 1, prefix: str = "") -> list[str]:
+    """With a file prefix, the program serves telemetry under the case's own directory.
+
+    The lcores are not pinned, so that the programs of a test find a CPU each.
+    """
     anywhere = f"--lcores=(0-{lcores - 1})@({','.join(map(str, CPUS))})"
-    private = ["--no-huge", "-m", "256", "--no-pci", "--no-shconf", "--no-telemetry"]
-    return [program("testrdma"), anywhere, *private, *eal, "--", *options]
+    telemetry = ["--file-prefix", prefix] if prefix else ["--no-shconf", "--no-telemetry"]
+    return [anywhere, "--no-huge", "-m", "256", "--no-pci", *telemetry]
+
+
+def testrdma(
+    *options: str, eal: Sequence[str] = (), lcores: int = 1, prefix: str = ""
+) -> list[str]:
+    return [program("testrdma"), *eal_options(lcores, prefix), *eal, "--", *options]
+
+
+def prdma(*words: str) -> list[str]:
+    return [f"{os.environ['PRDMA_APPS']}/prdma", *words]
 
 
 def run(argv: Sequence[str], status: int = 0, stdin: str = "") -> subprocess.CompletedProcess[str]:
@@ -78,6 +92,15 @@ def run(argv: Sequence[str], status: int = 0, stdin: str = "") -> subprocess.Com
     print(result.stdout, result.stderr, sep="")
     assert result.returncode == status, f"the status is {result.returncode}, not {status}"
     return result
+
+
+def prdma_text(line: str) -> str:
+    return run(prdma(*line.split())).stdout
+
+
+def prdma_json(line: str) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = json.loads(prdma_text(f"-j {line}"))
+    return rows
 
 
 def expect(pattern: str, text: str) -> re.Match[str]:
@@ -134,6 +157,15 @@ def converse(argv: Sequence[str]) -> Iterator[Dialogue]:
             yield Dialogue(process, process.stdin.fileno(), process.stdout.fileno())
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def observed(*options: str, prefix: str = "app", eal: Sequence[str] = ()) -> Iterator[Dialogue]:
+    """A testrdma that the prdma command can find, once its devices exist."""
+    with converse(testrdma(*options, eal=eal, prefix=prefix)) as app:
+        app.type("show devices\n")
+        app.expect(r"\b(up|down)\b.*\n")
+        yield app
 
 
 def main() -> None:

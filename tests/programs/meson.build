@@ -8,7 +8,7 @@ test('verification',
         timeout: 120)
 
 python = find_program('python3')
-programs = [prdma_demo, prdma_testrdma]
+programs = [prdma_command, prdma_demo, prdma_testrdma]
 if isal.found()
     programs += prdma_bench
 endif

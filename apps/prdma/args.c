@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/failure.h"
+#include "common/parse.h"
+#include "prdma/args.h"
+
+struct options options = {.timeout_ms = 3000};
+
+static _Noreturn void
+exit_with_help(const struct args *args)
+{
+	fputs(args->topic->usage, stdout);
+	if (args->topic->more_help != NULL)
+		args->topic->more_help();
+	exit(EXIT_SUCCESS);
+}
+
+static const struct command *
+find_child(const struct command *parent, const char *word)
+{
+	if (word == NULL || *word == '\0')
+		return NULL;
+	for (const struct command *const *child = parent->children; *child != NULL; child++)
+		if (strncmp((*child)->name, word, strlen(word)) == 0)
+			return *child;
+	return NULL;
+}
+
+int
+args_dispatch(struct args *args, const struct command *command)
+{
+	const struct command *root = command;
+
+	for (;;) {
+		const struct command *child;
+
+		if (command->usage != NULL)
+			args->topic = command;
+		if (command->children == NULL)
+			break;
+		if (args_accept(args, "help"))
+			options.help = true;
+		child = find_child(command, *args->words);
+		if (child != NULL)
+			args_take(args);
+		else if (command == root && *args->words != NULL)
+			return fail("unknown command \"%s\": see prdma help", *args->words);
+		else if (command == root || options.help)
+			exit_with_help(args);
+		command = child != NULL ? child : command->children[0];
+	}
+	if (options.help || args_accept(args, "help"))
+		exit_with_help(args);
+	return command->run(args);
+}
+
+const char *
+args_take(struct args *args)
+{
+	return *args->words != NULL ? *args->words++ : NULL;
+}
+
+bool
+args_accept(struct args *args, const char *word)
+{
+	return *args->words != NULL && strcmp(*args->words, word) == 0 && args_take(args) != NULL;
+}
+
+const char *
+args_value(struct args *args, const char *keyword)
+{
+	if (*args->words == NULL)
+		fail("%s needs a value: see prdma %s help", keyword, args->topic->name);
+	return args_take(args);
+}
+
+int
+args_unexpected(const struct args *args, const char *word)
+{
+	if (strcmp(word, "help") == 0)
+		exit_with_help(args);
+	return fail("unexpected \"%s\": see prdma %s help", word, args->topic->name);
+}
+
+int
+target_parse(struct target *target, const char *text)
+{
+	char *slash = strrchr(text, '/');
+	uint64_t port = 0;
+
+	if (slash != NULL) {
+		if (parse_integer("the port", slash + 1, 1, UINT8_MAX, &port) < 0)
+			return -1;
+		*slash = '\0'; /* It is a word of argv. */
+	}
+	*target = (struct target){.dev = text, .port = port};
+	return 0;
+}
+
+static int
+parse_value(const struct keyword *keyword, const char *text)
+{
+	if (keyword->target != NULL)
+		return target_parse(keyword->target, text);
+	if (keyword->number != NULL)
+		return parse_integer(keyword->name, text, keyword->least, keyword->most,
+				     keyword->number);
+	if (keyword->real != NULL)
+		return parse_real(keyword->name, text, (double)keyword->least,
+				  (double)keyword->most, keyword->real);
+	if (keyword->text != NULL) {
+		*keyword->text = text;
+		return 0;
+	}
+	*keyword->on = strcmp(text, "on") == 0;
+	if (!*keyword->on && strcmp(text, "off") != 0)
+		return fail("%s must be on or off, not \"%s\"", keyword->name, text);
+	return 0;
+}
+
+int
+args_parse(struct args *args, const struct keyword *keywords)
+{
+	uint64_t seen = 0;
+	const char *word;
+
+	while ((word = args_take(args)) != NULL) {
+		unsigned int i = 0;
+		const char *text;
+
+		while (keywords[i].name != NULL && strcmp(keywords[i].name, word) != 0)
+			i++;
+		if (keywords[i].name == NULL)
+			return args_unexpected(args, word);
+		if (seen & UINT64_C(1) << i)
+			return fail("%s is given twice: give it once", word);
+		seen |= UINT64_C(1) << i;
+		text = args_value(args, word);
+		if (text == NULL || parse_value(&keywords[i], text) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef APPS_PRDMA_ARGS_H
+#define APPS_PRDMA_ARGS_H
+
+/*
+ * The command line, in iproute2's grammar: words that choose a command, which may be abbreviated,
+ * and then "keyword value" pairs in any order. Failures are those of common/failure.h.
+ */
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The dashed options, which hold for every command. */
+struct options {
+	bool json;
+	bool pretty;
+	bool details;
+	bool help;
+	int pid; /* 0 for any. */
+	const char *file_prefix;
+	int timeout_ms;
+};
+
+extern struct options options;
+
+struct command;
+
+/* The words that are left, and the innermost command so far that has a usage. */
+struct args {
+	char **words;
+	const struct command *topic;
+};
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *usage;	 /* If NULL, the parent's is shown. */
+	void (*more_help)(void); /* Prints what follows the usage. */
+	/* Either a function, which parses all its words before it does anything else, */
+	int (*run)(struct args *args);
+	/* or a list that ends with NULL. The first is the default, and the first match wins. */
+	const struct command *const *children;
+};
+
+#define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
+
+/* Follows the words down to a command, and runs it. */
+int args_dispatch(struct args *args, const struct command *command);
+
+/* Takes the next word, or returns NULL at the end. */
+const char *args_take(struct args *args);
+
+/* Takes the next word if it is @word. */
+bool args_accept(struct args *args, const char *word);
+
+/* Takes the word that must follow @keyword. */
+const char *args_value(struct args *args, const char *keyword);
+
+/* Fails for a word that has no place here. But if it is "help", prints that and exits. */
+int args_unexpected(const struct args *args, const char *word);
+
+/* Which devices and ports a command is about. */
+struct target {
+	const char *dev;   /* NULL for all. */
+	unsigned int port; /* 0 for all. */
+};
+
+/* Reads DEV or DEV/PORT. */
+int target_parse(struct target *target, const char *text);
+
+#define NOT_GIVEN UINT64_MAX
+
+/* A keyword, and through the one pointer that is set, where its value goes. */
+struct keyword {
+	const char *name;
+	struct target *target;
+	const char **text;
+	bool *on;
+	double *real;
+	uint64_t *number;
+	uint64_t least, most; /* Of a number or a real. */
+};
+
+#define TARGET_KEYWORDS(where)                    \
+	{.name = "dev", .target = (where)},       \
+	{                                         \
+		.name = "link", .target = (where) \
+	}
+
+/* Takes all remaining words. @keywords ends with an empty row. */
+int args_parse(struct args *args, const struct keyword *keywords);
+
+#endif /* APPS_PRDMA_ARGS_H */

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef APPS_PRDMA_COMMANDS_H
+#define APPS_PRDMA_COMMANDS_H
+
+/* Each is defined in a cmd_*.c, and listed in main.c. */
+
+#include "prdma/args.h"
+
+extern const struct command dev_command;
+extern const struct command link_command;
+extern const struct command gid_command;
+extern const struct command neigh_command;
+extern const struct command lane_command;
+
+#endif /* APPS_PRDMA_COMMANDS_H */
