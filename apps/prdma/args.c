@@ -32,6 +32,16 @@ find_child(const struct command *parent, const char *word)
 	return NULL;
 }
 
+static void
+enter_topic(struct args *args, const struct command *command)
+{
+	size_t length = strlen(args->path);
+
+	snprintf(args->path + length, sizeof(args->path) - length, "%s%s", length > 0 ? " " : "",
+		 command->name);
+	args->topic = command;
+}
+
 int
 args_dispatch(struct args *args, const struct command *command)
 {
@@ -41,7 +51,7 @@ args_dispatch(struct args *args, const struct command *command)
 		const struct command *child;
 
 		if (command->usage != NULL)
-			args->topic = command;
+			enter_topic(args, command);
 		if (command->children == NULL)
 			break;
 		if (args_accept(args, "help"))
@@ -76,7 +86,7 @@ const char *
 args_value(struct args *args, const char *keyword)
 {
 	if (*args->words == NULL)
-		fail("%s needs a value: see prdma %s help", keyword, args->topic->name);
+		fail("%s needs a value: see %s help", keyword, args->path);
 	return args_take(args);
 }
 
@@ -85,7 +95,7 @@ args_unexpected(const struct args *args, const char *word)
 {
 	if (strcmp(word, "help") == 0)
 		exit_with_help(args);
-	return fail("unexpected \"%s\": see prdma %s help", word, args->topic->name);
+	return fail("unexpected \"%s\": see %s help", word, args->path);
 }
 
 int
@@ -101,6 +111,30 @@ target_parse(struct target *target, const char *text)
 	}
 	*target = (struct target){.dev = text, .port = port};
 	return 0;
+}
+
+int
+args_accept_target(struct args *args, struct target *target)
+{
+	const char *keyword = *args->words, *value;
+
+	if (!args_accept(args, "dev") && !args_accept(args, "link"))
+		return 0;
+	value = args_value(args, keyword);
+	return value != NULL ? target_parse(target, value) : -1;
+}
+
+int
+args_parse_target(struct args *args, struct target *target)
+{
+	*target = (struct target){};
+	if (args_accept_target(args, target) < 0)
+		return -1;
+	if (*args->words == NULL)
+		return 0;
+	if (target->dev != NULL || args->words[1] != NULL || strcmp(*args->words, "help") == 0)
+		return args_unexpected(args, *args->words);
+	return target_parse(target, args_take(args));
 }
 
 static int

@@ -31,6 +31,7 @@ struct command;
 /* The words that are left, and the innermost command so far that has a usage. */
 struct args {
 	char **words;
+	char path[64]; /* The words that lead to the topic, as in "prdma statistic qp". */
 	const struct command *topic;
 };
 
@@ -70,6 +71,12 @@ struct target {
 
 /* Reads DEV or DEV/PORT. */
 int target_parse(struct target *target, const char *text);
+
+/* Takes "dev DEV" or "link DEV/PORT" if that comes next. */
+int args_accept_target(struct args *args, struct target *target);
+
+/* Takes all remaining words, which are at most a target. As in rdma(8), it needs no keyword. */
+int args_parse_target(struct args *args, struct target *target);
 
 #define NOT_GIVEN UINT64_MAX
 

@@ -4,20 +4,8 @@
 
 /* The commands that show a device and its parts: dev, link, gid, neigh and lane. */
 
-#include <string.h>
-
 #include "prdma/commands.h"
 #include "prdma/output.h"
-
-/* As in rdma(8), the keyword before the device may be left out. */
-static int
-parse_target(struct args *args, struct target *target)
-{
-	*target = (struct target){};
-	if (args->words[0] != NULL && args->words[1] == NULL)
-		return target_parse(target, args_take(args));
-	return args_parse(args, (const struct keyword[]){TARGET_KEYWORDS(target), {}});
-}
 
 /* Copies all members, or without --details those in @brief, which ends with NULL. */
 static void
@@ -62,17 +50,6 @@ show_link(void *arg __rte_unused, const struct device *dev, unsigned int port)
 	output_row(row);
 	json_decref(reply);
 	return 0;
-}
-
-/* What belongs to one of the processes that share a device says which. */
-static json_t *
-row_of_process(const struct device *dev, unsigned int port, const struct process *process)
-{
-	json_t *row = row_new(dev, port);
-
-	if (dev->process_count > 1)
-		json_object_set_new(row, "process", json_integer(process->pid));
-	return row;
 }
 
 struct place {
@@ -154,7 +131,8 @@ run_dev(struct args *args)
 {
 	struct target target;
 
-	return parse_target(args, &target) < 0 ? -1 : fleet_show_devices(&target, show_dev, NULL);
+	return args_parse_target(args, &target) < 0 ? -1 :
+						      fleet_show_devices(&target, show_dev, NULL);
 }
 
 static int
@@ -162,7 +140,8 @@ run_link(struct args *args)
 {
 	struct target target;
 
-	return parse_target(args, &target) < 0 ? -1 : fleet_show_ports(&target, show_link, NULL);
+	return args_parse_target(args, &target) < 0 ? -1 :
+						      fleet_show_ports(&target, show_link, NULL);
 }
 
 static int
@@ -170,7 +149,8 @@ run_gid(struct args *args)
 {
 	struct target target;
 
-	return parse_target(args, &target) < 0 ? -1 : fleet_show_ports(&target, show_gids, NULL);
+	return args_parse_target(args, &target) < 0 ? -1 :
+						      fleet_show_ports(&target, show_gids, NULL);
 }
 
 static int
@@ -178,7 +158,7 @@ run_neigh(struct args *args)
 {
 	struct target target;
 
-	if (parse_target(args, &target) < 0)
+	if (args_parse_target(args, &target) < 0)
 		return -1;
 	return fleet_show_ports(&target, show_neighbours, NULL);
 }
@@ -188,7 +168,8 @@ run_lane(struct args *args)
 {
 	struct target target;
 
-	return parse_target(args, &target) < 0 ? -1 : fleet_show_devices(&target, show_lanes, NULL);
+	return args_parse_target(args, &target) < 0 ? -1 :
+						      fleet_show_devices(&target, show_lanes, NULL);
 }
 
 #define SHOW(function) COMMANDS(&(const struct command){.name = "show", .run = (function)})

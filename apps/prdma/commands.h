@@ -14,5 +14,9 @@ extern const struct command link_command;
 extern const struct command gid_command;
 extern const struct command neigh_command;
 extern const struct command lane_command;
+extern const struct command res_command;
+extern const struct command stat_command;
+extern const struct command stat_qp_command;
+extern const struct command capture_command;
 
 #endif /* APPS_PRDMA_COMMANDS_H */

@@ -25,6 +25,9 @@ static const struct command *const commands[] = {
 	&gid_command,
 	&neigh_command,
 	&lane_command,
+	&res_command,
+	&stat_command,
+	&capture_command,
 	NULL,
 };
 /* clang-format on */

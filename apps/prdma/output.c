@@ -25,6 +25,16 @@ row_new(const struct device *dev, unsigned int port)
 	return row;
 }
 
+json_t *
+row_of_process(const struct device *dev, unsigned int port, const struct process *process)
+{
+	json_t *row = row_new(dev, port);
+
+	if (dev->process_count > 1)
+		json_object_set_new(row, "process", json_integer(process->pid));
+	return row;
+}
+
 void
 row_add_hyphenated(json_t *row, json_t *members)
 {

@@ -21,6 +21,9 @@
  */
 json_t *row_new(const struct device *dev, unsigned int port);
 
+/* The same for what belongs to one process, which is named too if several share the device. */
+json_t *row_of_process(const struct device *dev, unsigned int port, const struct process *process);
+
 /* Copies the members of a reply, with hyphens in their names for underscores. */
 void row_add_hyphenated(json_t *row, json_t *members);
 
