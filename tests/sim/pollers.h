@@ -18,4 +18,11 @@ extern struct node *polled_node;
 void pollers_start(void);
 void pollers_stop(void);
 
+/* An RC endpoint, whose ACK timeout outlasts a wait for the CPU. "cq" and "srq" may be NULL. */
+struct endpoint *open_on_lane(uint32_t lane, struct prdma_cq *cq, struct prdma_srq *srq);
+void connect_both(struct endpoint *one, struct endpoint *other);
+
+/* Yields the CPU until the CQ has a completion. */
+struct ibv_wc wait_for(struct prdma_cq *cq);
+
 #endif /* TESTS_SIM_POLLERS_H */

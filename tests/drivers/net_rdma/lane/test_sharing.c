@@ -13,36 +13,6 @@
 
 TestSuite(threads_sharing, .init = pollers_start, .fini = pollers_stop, .timeout = 200);
 
-static struct endpoint *
-open_on_lane(uint32_t lane, struct prdma_cq *cq, struct prdma_srq *srq)
-{
-	struct endpoint *end = endpoint_open(
-		polled_node, &(struct prdma_qp_init_attr){
-				     PRDMA_QP_INIT_LANE | (srq != NULL ? PRDMA_QP_INIT_SRQ : 0),
-				     .send_cq = cq, .lane = lane, .srq = srq});
-
-	end->attr.timeout = 18;
-	end->attr.min_rnr_timer = 1;
-	return end;
-}
-
-static void
-connect_both(struct endpoint *one, struct endpoint *other)
-{
-	endpoint_connect_to(one, 0, prdma_qp_num(other->qp));
-	endpoint_connect_to(other, 0, prdma_qp_num(one->qp));
-}
-
-static struct ibv_wc
-wait_for(struct prdma_cq *cq)
-{
-	struct ibv_wc wc;
-
-	while (prdma_poll_cq(cq, 1, &wc) == 0)
-		sched_yield();
-	return wc;
-}
-
 static struct ibv_wc
 wait_for_success(struct prdma_cq *cq)
 {

@@ -16,34 +16,6 @@
 
 TestSuite(threads_lanes, .init = pollers_start, .fini = pollers_stop, .timeout = 200);
 
-static struct endpoint *
-open_on_lane(uint32_t lane, struct prdma_cq *cq)
-{
-	struct endpoint *end = endpoint_open(
-		polled_node,
-		&(struct prdma_qp_init_attr){PRDMA_QP_INIT_LANE, .send_cq = cq, .lane = lane});
-
-	end->attr.timeout = 18;
-	return end;
-}
-
-static void
-connect_both(struct endpoint *one, struct endpoint *other)
-{
-	endpoint_connect_to(one, 0, prdma_qp_num(other->qp));
-	endpoint_connect_to(other, 0, prdma_qp_num(one->qp));
-}
-
-static struct ibv_wc
-wait_for(struct prdma_cq *cq)
-{
-	struct ibv_wc wc;
-
-	while (prdma_poll_cq(cq, 1, &wc) == 0)
-		sched_yield();
-	return wc;
-}
-
 enum {
 	ADDERS = 3,
 	ADDS = 2000,
@@ -86,12 +58,12 @@ Test(threads_lanes, atomics_stay_atomic_across_lanes_that_share_a_cq)
 {
 	pthread_t adders[ADDERS];
 
-	a = senders[0] = open_on_lane(0, NULL);
-	senders[1] = open_on_lane(1, a->cq);
-	b = open_on_lane(1, NULL);
+	a = senders[0] = open_on_lane(0, NULL, NULL);
+	senders[1] = open_on_lane(1, a->cq, NULL);
+	b = open_on_lane(1, NULL, NULL);
 	*(uint64_t *)b->memory = 0;
 	connect_both(a, b);
-	connect_both(senders[1], open_on_lane(0, NULL));
+	connect_both(senders[1], open_on_lane(0, NULL, NULL));
 
 	for (uintptr_t i = 0; i < ADDERS; i++)
 		cr_assert_eq(pthread_create(&adders[i], NULL, add_up, (void *)i), 0);
@@ -105,8 +77,8 @@ Test(threads_lanes, atomics_stay_atomic_across_lanes_that_share_a_cq)
 
 Test(threads_lanes, memory_can_be_unmapped_as_soon_as_it_is_deregistered)
 {
-	a = open_on_lane(0, NULL);
-	b = open_on_lane(1, NULL);
+	a = open_on_lane(0, NULL, NULL);
+	b = open_on_lane(1, NULL, NULL);
 	for (unsigned int round = 0; round < 40; round++) {
 		uint8_t *pages = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE,
 				      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -140,8 +112,8 @@ Test(threads_lanes, tables_grow_and_qps_go_under_traffic)
 {
 	struct prdma_qp *qps[150];
 
-	a = open_on_lane(0, NULL);
-	b = open_on_lane(1, NULL);
+	a = open_on_lane(0, NULL, NULL);
+	b = open_on_lane(1, NULL, NULL);
 	connect_both(a, b);
 	fill(a->memory, 100000, 0);
 	for (unsigned int i = 0; i < 2 * RTE_DIM(qps); i++) {
@@ -161,8 +133,8 @@ Test(threads_lanes, tables_grow_and_qps_go_under_traffic)
 
 Test(threads_lanes, whoever_sees_the_last_byte_of_a_write_sees_the_rest)
 {
-	a = open_on_lane(0, NULL);
-	b = open_on_lane(1, NULL);
+	a = open_on_lane(0, NULL, NULL);
+	b = open_on_lane(1, NULL, NULL);
 	connect_both(a, b);
 	for (unsigned int round = 0; round < 200; round++) {
 		static const uint32_t lengths[] = {9, 1023, 1024, 1025, 2049};
