@@ -8,7 +8,7 @@ if not (criterion.found() and zlib.found() and pcap.found())
     subdir_done()
 endif
 
-# The unit tests have these of DPDK's drivers and no others: see support/eal.c.
+# The unit tests have these of DPDK's drivers and no others: see support/eal_shortcuts.c.
 unit_drivers = []
 foreach name : ['mempool_ring', 'net_memif', 'net_ring']
     driver = cc.find_library('rte_' + name, dirs: dpdk.get_variable(pkgconfig: 'libdir'),
@@ -26,6 +26,7 @@ link_drivers = ['-L' + dpdk.get_variable(pkgconfig: 'libdir'),
 unit_sources = files(
         'support/alloc_faults.c',
         'support/eal.c',
+        'support/eal_shortcuts.c',
         'support/log.c',
         'support/sanitizers.c',
         'support/test_support.c',

@@ -2,14 +2,12 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <criterion/criterion.h>
@@ -17,29 +15,14 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
+#include <rte_memory.h>
 
 #include "support/eal.h"
 #include "support/log.h"
 
-static char directory[] = "/tmp/prdma-test-XXXXXX";
-
-/*
- * The EAL loads every driver in its plugin directory, which takes longer than most tests do, and no
- * option stops it. So this opendir() shows it a directory without any. tests/meson.build links the
- * few drivers that the tests use.
- */
-DIR *
-opendir(const char *name)
-{
-	const char *shown = strcmp(name, RTE_EAL_PMD_PATH) == 0 ? directory : name;
-	int fd = open(shown, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return fd < 0 ? NULL : fdopendir(fd);
-}
-
 /* The EAL makes DIRECTORY/dpdk/PREFIX even when it has nothing to put there. */
 static void
-remove_runtime_directory(void)
+remove_runtime_directory(const char *directory)
 {
 	char parent[PATH_MAX];
 
@@ -49,10 +32,19 @@ remove_runtime_directory(void)
 	rmdir(directory);
 }
 
+/* Faulting in a pool 4 KiB at a time would be a third of a short test. It is only advice. */
+static int
+advise_huge_pages(const struct rte_memseg_list *list, void *arg __rte_unused)
+{
+	madvise(list->base_va, list->len, MADV_HUGEPAGE);
+	return 0;
+}
+
 void
 eal_start(void)
 {
 	static bool started;
+	char directory[] = "/tmp/prdma-test-XXXXXX";
 	char lcores[32];
 	const char *args[] = {
 		"unit", "--no-huge", "-m512", "--no-pci", "--no-shconf", "--no-telemetry", lcores,
@@ -72,8 +64,9 @@ eal_start(void)
 	log_capture();
 
 	ret = rte_eal_init(RTE_DIM(args), (char **)args);
-	remove_runtime_directory();
+	remove_runtime_directory(directory);
 	cr_assert_geq(ret, 0, "the EAL did not start: %s\n%s", rte_strerror(rte_errno), log_text());
+	rte_memseg_list_walk(advise_huge_pages, NULL);
 
 	/* Not rte_thread_set_affinity(), which would forget the NUMA node of the lcore. */
 	cr_assert_eq(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
