@@ -9,6 +9,7 @@ test('verification',
 
 python = find_program('python3')
 programs = [prdma_command, prdma_demo, prdma_testrdma]
+programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
 if isal.found()
     programs += prdma_bench
 endif
