@@ -28,6 +28,7 @@ endif
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 threads = dependency('threads')
 numa = dependency('numa')
+jansson = dependency('jansson')
 # Only headers are used of these two: the verbs types, and <bsd/sys/tree.h>.
 verbs_headers = dependency('libibverbs').partial_dependency(compile_args: true, includes: true)
 bsd_headers = dependency('libbsd').partial_dependency(compile_args: true, includes: true)
@@ -36,7 +37,7 @@ subdir('include')
 subdir('lib')
 subdir('drivers')
 
-library_deps = [dpdk, threads, numa, verbs_headers, bsd_headers]
+library_deps = [dpdk, threads, numa, jansson, verbs_headers, bsd_headers]
 private_includes = [public_includes, lib_includes, driver_includes]
 
 # The tests and the kernel benchmark link this, to reach what libprdma.so hides.
@@ -48,12 +49,14 @@ prdma_objects = static_library('prdma_internal', lib_sources, driver_sources,
         c_pch: 'lib/pch/intrinsics.h',
         gnu_symbol_visibility: 'hidden',
         pic: true)
-prdma_internal_dep = declare_dependency(link_with: prdma_objects,
+prdma_internal_dep = declare_dependency(link_whole: prdma_objects,
         include_directories: private_includes,
         dependencies: library_deps)
 
 libprdma = shared_library('prdma',
         link_whole: prdma_objects,
+        # DPDK cannot forget a telemetry command or a trace point.
+        link_args: '-Wl,-z,nodelete',
         dependencies: library_deps,
         version: meson.project_version(),
         install: true)

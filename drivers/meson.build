@@ -4,6 +4,7 @@
 driver_includes = include_directories('net_rdma')
 driver_sources = files(
         'net_rdma/config.c',
+        'net_rdma/counters.c',
         'net_rdma/device.c',
         'net_rdma/device_memory.c',
         'net_rdma/id_table.c',
@@ -13,6 +14,7 @@ driver_sources = files(
         'net_rdma/link/ethdev_port.c',
         'net_rdma/link/pool.c',
         'net_rdma/link/tap.c',
+        'net_rdma/link/xstats.c',
         'net_rdma/net/arp.c',
         'net_rdma/net/group.c',
         'net_rdma/net/host.c',
@@ -23,9 +25,11 @@ driver_sources = files(
         'net_rdma/net/netif.c',
         'net_rdma/net/path.c',
         'net_rdma/query.c',
+        'net_rdma/trace.c',
         'net_rdma/transport/completer.c',
         'net_rdma/transport/cq.c',
         'net_rdma/transport/datagram.c',
+        'net_rdma/transport/diagnosis.c',
         'net_rdma/transport/failure.c',
         'net_rdma/transport/multicast.c',
         'net_rdma/transport/post.c',

@@ -4,6 +4,7 @@
 public_includes = include_directories('.')
 install_headers(
         'prdma.h',
+        'prdma_capture.h',
         'prdma_common.h',
         'prdma_datagram.h',
         'prdma_device.h',
@@ -12,5 +13,7 @@ install_headers(
         'prdma_net.h',
         'prdma_res.h',
         'prdma_srq.h',
+        'prdma_stats.h',
+        'prdma_status.h',
         'prdma_verbs.h',
 )

@@ -20,6 +20,7 @@
  *   are set. One that prdma fills in, and that may grow, is passed with its size.
  */
 
+#include <prdma_capture.h>
 #include <prdma_datagram.h>
 #include <prdma_device.h>
 #include <prdma_event.h>
@@ -27,6 +28,8 @@
 #include <prdma_net.h>
 #include <prdma_res.h>
 #include <prdma_srq.h>
+#include <prdma_stats.h>
+#include <prdma_status.h>
 #include <prdma_verbs.h>
 
 #endif /* PRDMA_H */

@@ -104,21 +104,6 @@ PRDMA_API int prdma_query_gid(struct prdma_device *dev, uint8_t port, unsigned i
 PRDMA_API int prdma_query_pkey(struct prdma_device *dev, uint8_t port, unsigned int index,
 			       __be16 *pkey);
 
-/** A named count. The name lives as long as the device. */
-struct prdma_stat {
-	const char *name;
-	uint64_t value;
-};
-
-/**
- * Reads up to @p room of a port's counters.
- *
- * @return
- *   How many the port has, which may be more than @p room, or a negative errno.
- */
-PRDMA_API int prdma_query_port_stats(struct prdma_device *dev, uint8_t port,
-				     struct prdma_stat *stats, unsigned int room);
-
 /**
  * Tells a client of a device. @p data may be set, and comes back in the remove call.
  *

@@ -47,34 +47,6 @@ PRDMA_API int prdma_net_set_neighbour(struct prdma_device *dev, uint8_t port,
 PRDMA_API int prdma_net_set_loss(struct prdma_device *dev, uint8_t port, double rx_percent,
 				 double tx_percent);
 
-enum prdma_net_direction {
-	PRDMA_NET_RX,
-	PRDMA_NET_TX,
-};
-
-/** An Ethernet frame, valid during the call. Later releases may add members. */
-struct prdma_net_frame {
-	const void *data;
-	uint32_t length;
-	enum prdma_net_direction direction;
-	uint64_t ns; /**< When its poll began, on prdma_query_clock()'s clock. */
-	unsigned int lane;
-	uint8_t port;
-};
-
-/**
- * Is shown one frame. It runs inside prdma_poll_lane(), on several threads at once if
- * several lanes are polled, and must not call prdma.
- */
-typedef void (*prdma_net_capture_t)(void *arg, const struct prdma_net_frame *frame);
-
-/**
- * Shows @p capture each frame that a port receives or sends, or with NULL stops doing so.
- * When this returns, the previous callback is no longer running.
- */
-PRDMA_API int prdma_net_set_capture(struct prdma_device *dev, uint8_t port,
-				    prdma_net_capture_t capture, void *arg);
-
 #ifdef __cplusplus
 }
 #endif

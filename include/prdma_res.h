@@ -28,9 +28,10 @@ enum prdma_res_type {
 	PRDMA_RES_XRCD,
 	PRDMA_RES_DM,
 	PRDMA_RES_CHANNEL,
+	PRDMA_RES_COUNTER,
 };
 
-/** One object, as it was at one moment. Members that its type lacks are 0. */
+/** One object, as it was at one moment. Members that it lacks are 0, which no id but a QP's is. */
 struct prdma_res_info {
 	enum prdma_res_type type;
 	uint32_t id;		     /**< Unique in its device and type. See qp_num. */
@@ -50,11 +51,16 @@ struct prdma_res_info {
 	uint32_t dest_qp_num;
 	uint32_t sq_psn;
 	uint32_t rq_psn;
-	uint32_t
-		qp_num; /**< It is the id too, but QPs 0 and 1 have their port in bits 24 and up. */
+	uint32_t qp_num; /**< Its id too, but that of QP 0 or 1 has the port in its top byte. */
+	uint32_t send_cq_id;
+	uint32_t recv_cq_id; /**< Also of an XRC SRQ. */
+	uint32_t srq_id;
+	uint32_t counter_id;
 
 	uint32_t max_wr;  /**< SRQ */
 	uint32_t srq_num; /**< SRQ, if it is XRC */
+
+	uint32_t counter_flags; /**< Counter, which also has a port and may have a qp_type. */
 };
 
 /** A type's short name, such as "qp"; NULL past the last type. */

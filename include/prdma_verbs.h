@@ -142,10 +142,6 @@ PRDMA_API void *prdma_qp_context(const struct prdma_qp *qp);
  */
 PRDMA_API int prdma_qp_error_cause(struct prdma_qp *qp, char *text, size_t size);
 
-/** Reads a QP's own counters, as prdma_query_port_stats() does a port's. A reset keeps them. */
-PRDMA_API int prdma_query_qp_stats(struct prdma_qp *qp, struct prdma_stat *stats,
-				   unsigned int room);
-
 /**
  * Queues a list of requests, which the QP's lane sends when it is next polled.
  *

@@ -10,8 +10,10 @@
 int
 counters_read(struct counters *counters, struct prdma_device *dev, uint8_t port)
 {
-	int count = prdma_query_port_stats(dev, port, counters->stats, COUNTERS_MAX);
+	int count = prdma_refresh_port_stats(dev, port);
 
+	if (count == 0)
+		count = prdma_query_port_stats(dev, port, counters->stats, COUNTERS_MAX);
 	counters->count = count < 0 ? 0 : RTE_MIN(count, COUNTERS_MAX);
 	return check_prdma(count);
 }

@@ -22,7 +22,7 @@ struct sample {
 };
 
 static void
-save_frame(void *arg, const struct prdma_net_frame *frame)
+save_frame(void *arg, const struct prdma_frame *frame)
 {
 	struct pcap_pkthdr header = {.caplen = frame->length, .len = frame->length};
 	struct sample *sample = arg;
@@ -38,8 +38,8 @@ capture_while_flowing(void *arg, bool flowing)
 {
 	struct sample *sample = arg;
 
-	prdma_net_set_capture(sample->loopback->ends[0].dev, ENDPOINT_PORT,
-			      flowing ? save_frame : NULL, sample);
+	(flowing ? prdma_add_tap : prdma_remove_tap)(sample->loopback->ends[0].dev, ENDPOINT_PORT,
+						     save_frame, sample);
 }
 
 static int

@@ -155,6 +155,9 @@ show_resource(const struct prdma_res_info *info)
 		if (info->srq_num != 0)
 			printf(" srq_num %u", info->srq_num);
 		break;
+	case PRDMA_RES_COUNTER:
+		printf(" port %u", info->port);
+		break;
 	case PRDMA_RES_AH:
 	case PRDMA_RES_MW:
 		printf(" pd %u", info->pd_id);

@@ -8,9 +8,11 @@
 
 #include <prdma_net.h>
 
+#include "counters.h"
 #include "device.h"
 #include "link/ethdev.h"
 #include "query.h"
+#include "trace.h"
 #include "transport/datagram.h"
 #include "transport/qp.h"
 
@@ -47,6 +49,7 @@ net_check_link(struct net_device *dev, uint32_t *megabits)
 	if (atomic_exchange(&dev->link_up, up) == up || dev->port == NULL)
 		return up;
 	PRDMA_LOG(INFO, "%s: the link is %s", dev->core.name, up ? "up" : "down");
+	prdma_trace_link(dev->core.name, up);
 	if (!up) {
 		lane_lock(dev->lanes);
 		lane_count(dev->lanes, STAT_LINK_DOWNED);
@@ -97,10 +100,39 @@ query_clock(struct prdma_device *core, uint64_t *ns)
 	return 0;
 }
 
+static int
+add_tap(struct prdma_device *core, uint8_t port __rte_unused, prdma_tap_t show, void *arg)
+{
+	struct net_device *dev = net_device_of(core);
+	bool added = true;
+
+	net_lock_lanes(dev);
+	for (unsigned int i = 0; i < core->lanes; i++)
+		added &= tap_add(&dev->lanes[i].tap, (struct watcher){show, arg});
+	net_unlock_lanes(dev);
+	return added ? 0 :
+		       REFUSE(ENOSPC, "%s: the port has %d taps already", core->name,
+			      PRDMA_MAX_TAPS);
+}
+
+static int
+remove_tap(struct prdma_device *core, uint8_t port __rte_unused, prdma_tap_t show, void *arg)
+{
+	struct net_device *dev = net_device_of(core);
+	bool removed = true;
+
+	net_lock_lanes(dev);
+	for (unsigned int i = 0; i < core->lanes; i++)
+		removed &= tap_remove(&dev->lanes[i].tap, (struct watcher){show, arg});
+	net_unlock_lanes(dev);
+	return removed ? 0 : REFUSE(ENOENT, "%s: the port has no such tap", core->name);
+}
+
 /* The port is not the application's again until this has run, so it does not wait for release. */
 static void
 give_back_port(struct net_device *dev)
 {
+	xstats_close(&dev->xstats);
 	pthread_mutex_lock(&dev->port_lock);
 	if (dev->port != NULL) {
 		for (unsigned int i = 0; i < dev->core.lanes; i++) {
@@ -120,6 +152,8 @@ release(struct prdma_device *core)
 	struct net_device *dev = net_device_of(core);
 
 	give_back_port(dev);
+	xstats_fini(&dev->xstats);
+	prdma_mem_free(dev->stat_descs);
 	dm_arena_fini(&dev->arena);
 	group_table_fini(&dev->groups);
 	id_table_fini(&dev->xrc_srqs);
@@ -144,6 +178,7 @@ static const struct prdma_driver_ops net_ops = {
 			[PRDMA_RES_XRCD] = sizeof(struct prdma_xrcd),
 			[PRDMA_RES_DM] = PRDMA_CONTAINER_SIZE(struct net_dm, core),
 			[PRDMA_RES_CHANNEL] = sizeof(struct prdma_channel),
+			[PRDMA_RES_COUNTER] = PRDMA_CONTAINER_SIZE(struct net_counter, core),
 		},
 	.release = release,
 	.poll_lane = poll_lane,
@@ -153,7 +188,18 @@ static const struct prdma_driver_ops net_ops = {
 	.query_port = net_query_port,
 	.query_gid = net_query_gid,
 	.query_pkey = net_query_pkey,
-	.query_port_stats = net_query_port_stats,
+	.query_link = net_query_link,
+	.next_neighbour = net_next_neighbour,
+	.query_lane = net_query_lane,
+	.add_tap = add_tap,
+	.remove_tap = remove_tap,
+	.alloc_stats = net_alloc_stats,
+	.read_stats = net_read_stats,
+	.read_pmd_stats = net_read_pmd_stats,
+	.counter_alloc_stats = net_counter_alloc_stats,
+	.counter_bind_qp = net_counter_bind_qp,
+	.counter_unbind_qp = net_counter_unbind_qp,
+	.counter_read = net_counter_read,
 	.reg_mr = net_reg_mr,
 	.dereg_mr = net_dereg_mr,
 	.rereg_mr = net_rereg_mr,
@@ -173,6 +219,7 @@ static const struct prdma_driver_ops net_ops = {
 	.query_qp = net_query_qp,
 	.qp_error_cause = net_qp_error_cause,
 	.query_qp_stats = net_query_qp_stats,
+	.query_qp_status = net_query_qp_status,
 	.post_send = net_post_send,
 	.post_recv = net_post_recv,
 	.create_srq = net_create_srq,
@@ -228,6 +275,7 @@ build(struct net_device *dev, uint16_t port_id)
 	dev->core.mr_access |= IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND;
 	dev->ns_per_tick = (SECONDS(1) << 32) / rte_get_tsc_hz();
 	pthread_mutex_init(&dev->port_lock, NULL);
+	pthread_mutex_init(&dev->xstats.lock, NULL);
 	netif_init(&dev->netif, config, node);
 	group_table_init(&dev->groups);
 	dm_arena_init(&dev->arena, config->max_dm);
@@ -240,6 +288,8 @@ build(struct net_device *dev, uint16_t port_id)
 	dev->port = ethdev_open(port_id, config, node);
 	if (dev->port == NULL)
 		return -rte_errno;
+	if (xstats_open(&dev->xstats, port_id, net_has_stat_named, node) != 0)
+		return -ENOMEM;
 
 	for (unsigned int i = 0; i < config->lanes; i++) {
 		struct lane *lane = &dev->lanes[i];
@@ -335,22 +385,6 @@ prdma_net_set_loss(struct prdma_device *core, uint8_t port, double rx_percent, d
 
 		lane_lock(lane);
 		tap_set_loss(&lane->tap, rx_percent, tx_percent);
-		lane_unlock(lane);
-	}
-	return 0;
-}
-
-int
-prdma_net_set_capture(struct prdma_device *core, uint8_t port, prdma_net_capture_t capture,
-		      void *arg)
-{
-	if (check_ours(core, port) != 0)
-		return -EINVAL;
-	for (unsigned int i = 0; i < core->lanes; i++) {
-		struct lane *lane = &net_device_of(core)->lanes[i];
-
-		lane_lock(lane);
-		tap_set_capture(&lane->tap, capture, arg);
 		lane_unlock(lane);
 	}
 	return 0;

@@ -11,6 +11,7 @@
 #include "device_memory.h"
 #include "id_table.h"
 #include "lane/lane.h"
+#include "link/xstats.h"
 #include "net/group.h"
 #include "net/netif.h"
 #include "verbs/driver.h"
@@ -29,6 +30,8 @@ struct net_device {
 	struct group_table groups;
 	struct dm_arena arena;
 	struct net_config config;
+	struct xstats xstats;
+	struct prdma_stat_desc *stat_descs; /* of the port's set */
 
 	pthread_mutex_t port_lock; /* for control calls that use the port, against its removal */
 	struct ethdev_port *port;  /* NULL once the device is destroyed */

@@ -7,6 +7,8 @@
 
 #include <rte_string_fns.h>
 
+#include "counters.h"
+#include "link/ethdev.h"
 #include "query.h"
 #include "transport/qp.h"
 
@@ -25,12 +27,6 @@ static const struct {
 } rates[] = {
 	{2500, 1, 1},	{10000, 1, 8},	 {25000, 1, 32},  {40000, 2, 8},
 	{50000, 1, 64}, {100000, 2, 32}, {200000, 2, 64}, {400000, 2, 128},
-};
-
-static const char *const stat_names[STAT_COUNT] = {
-#define X(id, name) [STAT_##id] = (name),
-	NET_STATS(X)
-#undef X
 };
 
 int
@@ -104,20 +100,6 @@ net_query_device_ex(struct prdma_device *core, struct ibv_device_attr_ex *attr)
 	return 0;
 }
 
-static void
-sum_stats(struct net_device *dev, uint64_t *totals)
-{
-	memset(totals, 0, STAT_COUNT * sizeof(*totals));
-	for (unsigned int i = 0; i < dev->core.lanes; i++) {
-		struct lane *lane = &dev->lanes[i];
-
-		lane_lock(lane);
-		for (unsigned int stat = 0; stat < STAT_COUNT; stat++)
-			totals[stat] += lane->stats[stat];
-		lane_unlock(lane);
-	}
-}
-
 int
 net_query_port(struct prdma_device *core, uint8_t port __rte_unused, struct ibv_port_attr *attr)
 {
@@ -132,7 +114,7 @@ net_query_port(struct prdma_device *core, uint8_t port __rte_unused, struct ibv_
 	pthread_mutex_unlock(&dev->port_lock);
 	while (rate + 1 < RTE_DIM(rates) && rates[rate + 1].megabits <= megabits)
 		rate++;
-	sum_stats(dev, totals);
+	net_sum_lanes(dev, totals);
 
 	*attr = (struct ibv_port_attr){
 		.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
@@ -180,34 +162,44 @@ net_query_pkey(struct prdma_device *core, uint8_t port __rte_unused, unsigned in
 	return 0;
 }
 
-static int
-name_stats(const uint64_t *values, unsigned int end, struct prdma_stat *stats, unsigned int room)
+int
+net_query_link(struct prdma_device *core, uint8_t port __rte_unused,
+	       struct prdma_link_status *status)
 {
-	const unsigned int first = STAT_NONE + 1, count = end - first;
+	struct net_device *dev = net_device_of(core);
 
-	for (unsigned int i = 0; i < RTE_MIN(room, count); i++)
-		stats[i] = (struct prdma_stat){stat_names[first + i], values[first + i]};
-	return (int)count;
+	memcpy(status->mac, &dev->netif.mac, sizeof(status->mac));
+	status->mtu = dev->netif.mtu;
+	pthread_mutex_lock(&dev->port_lock);
+	net_check_link(dev, &status->megabits);
+	if (dev->port != NULL) {
+		rte_strscpy(status->netdev, dev->port->name, sizeof(status->netdev));
+		rte_strscpy(status->pmd, dev->port->pmd, sizeof(status->pmd));
+	}
+	pthread_mutex_unlock(&dev->port_lock);
+	return 0;
 }
 
-int
-net_query_port_stats(struct prdma_device *core, uint8_t port __rte_unused, struct prdma_stat *stats,
-		     unsigned int room)
+bool
+net_next_neighbour(struct prdma_device *core, uint8_t port __rte_unused, uint64_t *cursor,
+		   struct prdma_neighbour_status *status)
 {
-	uint64_t totals[STAT_COUNT];
-
-	sum_stats(net_device_of(core), totals);
-	return name_stats(totals, STAT_COUNT, stats, room);
+	return neighbour_next(&net_device_of(core)->netif.neighbours, cursor, status);
 }
 
-int
-net_query_qp_stats(struct prdma_qp *core, struct prdma_stat *stats, unsigned int room)
+void
+net_query_lane(struct prdma_device *core, unsigned int index, struct prdma_lane_status *status)
 {
-	struct net_qp *qp = net_qp_of(core);
-	int count;
+	struct lane *lane = &net_device_of(core)->lanes[index];
+	uint64_t now;
 
-	lane_lock(qp->lane);
-	count = name_stats(qp->stats, QP_STAT_COUNT, stats, room);
-	lane_unlock(qp->lane);
-	return count;
+	lane_lock(lane);
+	prdma_query_clock(core, &now);
+	*status = lane->usage;
+	if (status->polls != 0) {
+		now = RTE_MAX(now, lane->now);
+		status->elapsed_ns = now - lane->first_poll;
+		status->last_poll_ns = now - lane->now;
+	}
+	lane_unlock(lane);
 }

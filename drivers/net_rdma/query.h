@@ -15,8 +15,10 @@ int net_query_device_ex(struct prdma_device *core, struct ibv_device_attr_ex *at
 int net_query_port(struct prdma_device *core, uint8_t port, struct ibv_port_attr *attr);
 int net_query_gid(struct prdma_device *core, uint8_t port, unsigned int index, union ibv_gid *gid);
 int net_query_pkey(struct prdma_device *core, uint8_t port, unsigned int index, __be16 *pkey);
-int net_query_port_stats(struct prdma_device *core, uint8_t port, struct prdma_stat *stats,
-			 unsigned int room);
-int net_query_qp_stats(struct prdma_qp *core, struct prdma_stat *stats, unsigned int room);
+int net_query_link(struct prdma_device *core, uint8_t port, struct prdma_link_status *status);
+bool net_next_neighbour(struct prdma_device *core, uint8_t port, uint64_t *cursor,
+			struct prdma_neighbour_status *status);
+void net_query_lane(struct prdma_device *core, unsigned int index,
+		    struct prdma_lane_status *status);
 
 #endif /* NET_RDMA_QUERY_H */

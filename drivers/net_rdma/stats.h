@@ -6,7 +6,7 @@
 #define NET_RDMA_STATS_H
 
 /*
- * A port's counters. Each lane has its own copy, changed under its lock. Where Soft-RoCE or mlx5
+ * What is counted. Each lane has its own copy, changed under its lock. Where Soft-RoCE or mlx5
  * counts the same thing, the name is theirs. doc/counters.md says what each one means.
  */
 
@@ -14,29 +14,32 @@
 
 /* clang-format off */
 
-/* Each QP keeps these for itself too. None counts while all goes well. */
+/* Each QP keeps these for itself too. The first seven, which count all the time, share a line. */
 #define QP_STATS(X) \
-	X(RETRANSMITTED_PKTS,		"retransmitted_pkts") \
-	X(LOCAL_ACK_TIMEOUT_ERR,	"local_ack_timeout_err") \
-	X(SEND_RNR_ERR,			"send_rnr_err") \
-	X(RCVD_RNR_ERR,			"rcvd_rnr_err") \
-	X(RNR_WAIT_US,			"rnr_wait_us")
-
-#define NET_STATS(X) \
-	QP_STATS(X) \
 	X(SENT_PKTS,			"sent_pkts") \
 	X(SENT_BYTES,			"sent_bytes") \
 	X(RCVD_PKTS,			"rcvd_pkts") \
 	X(RCVD_BYTES,			"rcvd_bytes") \
+	X(RDMA_SENDS,			"rdma_sends") \
+	X(RDMA_RECVS,			"rdma_recvs") \
+	X(RX_WRITE_REQUESTS,		"rx_write_requests") \
+	X(RX_READ_REQUESTS,		"rx_read_requests") \
+	X(RX_ATOMIC_REQUESTS,		"rx_atomic_requests") \
+	X(RETRANSMITTED_PKTS,		"retransmitted_pkts") \
+	X(LOCAL_ACK_TIMEOUT_ERR,	"local_ack_timeout_err") \
 	X(DUPLICATE_REQUEST,		"duplicate_request") \
 	X(OUT_OF_SEQ_REQUEST,		"out_of_seq_request") \
 	X(RCVD_SEQ_ERR,			"rcvd_seq_err") \
 	X(IMPLIED_NAK_SEQ_ERR,		"implied_nak_seq_err") \
+	X(SEND_RNR_ERR,			"send_rnr_err") \
+	X(RCVD_RNR_ERR,			"rcvd_rnr_err") \
+	X(RNR_WAIT_US,			"rnr_wait_us") \
 	X(RETRY_EXCEEDED_ERR,		"retry_exceeded_err") \
 	X(RETRY_RNR_EXCEEDED_ERR,	"retry_rnr_exceeded_err") \
-	X(QP_ERRORS,			"qp_errors") \
-	X(CQ_OVERRUNS,			"cq_overruns") \
-	X(MEMORY_FAULTS,		"memory_faults") \
+	X(QP_ERRORS,			"qp_errors")
+
+#define PORT_STATS(X) \
+	QP_STATS(X) \
 	X(LINK_DOWNED,			"link_downed") \
 	X(HANDED_OVER_PKTS,		"handed_over_pkts") \
 	X(TX_SHORTAGES,			"tx_shortages") \
@@ -76,13 +79,28 @@
 	X(DROP_INJECTED_RX,		"drop_injected_rx") \
 	X(DROP_INJECTED_TX,		"drop_injected_tx")
 
+/* These belong to no port. */
+#define DEVICE_STATS(X) \
+	X(CQ_OVERRUNS,			"cq_overruns") \
+	X(MEMORY_FAULTS,		"memory_faults")
+
+#define NET_STATS(X) PORT_STATS(X) DEVICE_STATS(X)
+
+/* Each follows one of QP_STATS() for as long as it is on. */
+#define OPTIONAL_STATS(X) \
+	X(SENT_PKTS,			"rdma_tx_packets") \
+	X(SENT_BYTES,			"rdma_tx_bytes") \
+	X(RCVD_PKTS,			"rdma_rx_packets") \
+	X(RCVD_BYTES,			"rdma_rx_bytes")
+
 enum net_stat {
 	STAT_NONE, /* what a check returns when it finds no reason to drop */
 #define X(id, name) STAT_##id,
 	NET_STATS(X)
 #undef X
 	STAT_COUNT,
-	QP_STAT_COUNT = STAT_RNR_WAIT_US + 1,
+	QP_STAT_COUNT = STAT_QP_ERRORS + 1,
+	PORT_STAT_COUNT = STAT_CQ_OVERRUNS,
 };
 /* clang-format on */
 

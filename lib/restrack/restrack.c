@@ -86,10 +86,11 @@ insert(struct restrack_table *table, struct restrack_entry *entry)
 	if (entry->id_given)
 		return RB_INSERT(restrack_tree, &table->by_id, entry) == NULL ? 0 : -EEXIST;
 
-	/* Ids go round, so that one seen in a listing does not soon name something else. */
+	/* Ids go round, so that one in a listing does not soon name something else. 0 is for none.
+	 */
 	do
 		entry->id = table->next_id++;
-	while (RB_INSERT(restrack_tree, &table->by_id, entry) != NULL);
+	while (entry->id == 0 || RB_INSERT(restrack_tree, &table->by_id, entry) != NULL);
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 /* What the core's files share, and drivers do not see. */
 
 #include "verbs/driver.h"
+#include "verbs/gid.h"
 
 /* Refuses a missing handle or argument by name. */
 #define REFUSE_MISSING(argument) REFUSE(EINVAL, "%s: %s is NULL", __func__, argument)
@@ -29,7 +30,7 @@ struct object_kind {
 	.limit_name = #member, .limit_offset = offsetof(struct prdma_device, attr.member)
 
 extern const struct object_kind context_kind, pd_kind, mr_kind, cq_kind, qp_kind, srq_kind, ah_kind,
-	mw_kind, xrcd_kind, dm_kind, channel_kind;
+	mw_kind, xrcd_kind, dm_kind, channel_kind, counter_kind;
 extern const struct object_kind *const object_kinds[PRDMA_RES_TYPES];
 
 /*
@@ -48,6 +49,35 @@ int object_destroy(struct prdma_object *obj);
 /* Takes the lock of an object that is not destroyed. Pair with restrack_unlock(). */
 int object_lock(struct prdma_object *obj);
 
+/*
+ * A listed object, referenced and locked: the one with an id, or the next as in restrack_next().
+ * Pair with object_unlock_put().
+ */
+struct prdma_object *object_find_locked(struct prdma_device *dev, enum prdma_res_type type,
+					uint32_t id);
+struct prdma_object *object_next_locked(struct prdma_device *dev, enum prdma_res_type type,
+					uint64_t *cursor);
+/* The port matters for QPs 0 and 1 alone. */
+struct prdma_qp *qp_find_locked(struct prdma_device *dev, uint8_t port, uint32_t qp_num);
+void object_unlock_put(struct prdma_object *obj);
+
+/* Of an object that is locked. */
+int object_describe(struct prdma_object *obj, struct prdma_res_info *info);
+
+/* Of a QP that is locked; 0 if it has none yet. */
+static inline uint8_t
+qp_port(const struct prdma_qp *qp)
+{
+	return qp->special_port != 0 ? qp->special_port : qp->attr.port_num;
+}
+
+/* QPs 0 and 1 of each port need ids of their own. */
+static inline uint32_t
+qp_id(uint8_t port, uint32_t qp_num)
+{
+	return qp_num <= 1 ? (uint32_t)port << 24 | qp_num : qp_num;
+}
+
 /* 0, or a refusal if "field", which names "other", is NULL or of another context than "ctx". */
 int check_sibling(const struct prdma_context *ctx, const void *other, const char *field);
 
@@ -64,6 +94,17 @@ int objects_destroy_all(struct prdma_context *ctx);
 
 /* "dm" is NULL for ordinary memory. */
 struct prdma_mr *mr_create(struct prdma_mr_spec spec, struct prdma_dm *dm);
+
+struct prdma_client {
+	TAILQ_ENTRY(prdma_client) link;
+	char name[PRDMA_NAME_SIZE];
+	prdma_client_add_t add; /* NULL in a built-in one that takes every device */
+	prdma_client_remove_t remove;
+	void *arg;
+};
+
+/* For a constructor: the client stays for good. */
+void client_add_builtin(struct prdma_client *client);
 
 void device_get(struct prdma_device *dev);
 int device_check_driver(const struct prdma_device *dev);

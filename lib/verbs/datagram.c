@@ -60,27 +60,6 @@ const struct object_kind ah_kind = {
 	.destroy = destroy_ah,
 };
 
-static union ibv_gid
-gid_from_ipv4(uint32_t address)
-{
-	union ibv_gid gid = {.raw = {[10] = 0xff, [11] = 0xff}};
-
-	memcpy(&gid.raw[12], &address, sizeof(address));
-	return gid;
-}
-
-static bool
-gid_is_ipv4(const union ibv_gid *gid)
-{
-	return memcmp(gid->raw, gid_from_ipv4(0).raw, 12) == 0;
-}
-
-static bool
-gid_is_multicast(const union ibv_gid *gid)
-{
-	return gid_is_ipv4(gid) ? gid->raw[12] >> 4 == 0xe : gid->raw[0] == 0xff;
-}
-
 /* Fills in the way back, all but the GID to send from, and returns whom the packet was sent to. */
 static union ibv_gid
 reverse(const void *area, struct ibv_global_route *route)
@@ -123,7 +102,7 @@ static int
 suitability(const union ibv_gid *ours, const union ibv_gid *recipient, const union ibv_gid *sender)
 {
 	if (!gid_is_multicast(recipient))
-		return memcmp(ours, recipient, sizeof(*ours)) == 0 ? 0 : -1;
+		return gid_equal(ours, recipient) ? 0 : -1;
 	return gid_is_ipv4(ours) == gid_is_ipv4(recipient) ? common_prefix_len(ours, sender) : -1;
 }
 

@@ -10,6 +10,7 @@
 
 #include <rte_branch_prediction.h>
 
+#include "stats/port_stats.h"
 #include "verbs/core.h"
 
 /* clang-format off */
@@ -32,6 +33,9 @@ static const struct {
 	OPERATION(MW, alloc_mw), OPERATION(MW, dealloc_mw),
 	OPERATION(DM, alloc_dm), OPERATION(DM, free_dm),
 	OPERATION(CHANNEL, req_notify_cq),
+	OPERATION(COUNTER, alloc_stats), OPERATION(COUNTER, counter_alloc_stats),
+	OPERATION(COUNTER, counter_bind_qp), OPERATION(COUNTER, counter_unbind_qp),
+	OPERATION(COUNTER, counter_read),
 };
 /* clang-format on */
 
@@ -68,6 +72,8 @@ device_check_driver(const struct prdma_device *dev)
 				      "core's part of %zu",
 				      dev->ops.object_size[type], kind->name, kind->core_size);
 	}
+	if (dev->ops.alloc_stats != NULL && dev->ops.read_stats == NULL)
+		return REFUSE(EINVAL, "the driver lacks the required operation read_stats");
 	if (dev->lanes == 0)
 		return REFUSE(EINVAL, "the driver declares no lane");
 	return 0;
@@ -113,6 +119,7 @@ prdma_put_device(struct prdma_device *dev)
 
 	if (dev == NULL || atomic_fetch_sub_explicit(&dev->refs, 1, memory_order_acq_rel) != 1)
 		return;
+	device_stats_free(dev);
 	if (dev->ops.release != NULL)
 		dev->ops.release(dev);
 	for (unsigned int type = 0; type < PRDMA_RES_TYPES; type++)
@@ -275,17 +282,4 @@ prdma_query_pkey(struct prdma_device *dev, uint8_t port, unsigned int index, __b
 	if (dev->ops.query_pkey == NULL)
 		return REFUSE_UNSUPPORTED(dev);
 	return dev->ops.query_pkey(dev, port, index, pkey);
-}
-
-int
-prdma_query_port_stats(struct prdma_device *dev, uint8_t port, struct prdma_stat *stats,
-		       unsigned int room)
-{
-	if (dev == NULL || (stats == NULL && room != 0))
-		return REFUSE_MISSING("dev or stats");
-	if (prdma_check_port(dev, port) != 0)
-		return -EINVAL;
-	if (dev->ops.query_port_stats == NULL)
-		return REFUSE_UNSUPPORTED(dev);
-	return dev->ops.query_port_stats(dev, port, stats, room);
 }

@@ -23,20 +23,23 @@
 
 #include <rte_common.h>
 
+#include <prdma_capture.h>
 #include <prdma_datagram.h>
 #include <prdma_event.h>
 #include <prdma_memory.h>
 #include <prdma_res.h>
 #include <prdma_srq.h>
+#include <prdma_status.h>
 
 #include "base/fault_guard.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "restrack/restrack.h"
+#include "stats/hw_stats.h"
 #include "verbs/event_queue.h"
 
 enum {
-	PRDMA_RES_TYPES = PRDMA_RES_CHANNEL + 1,
+	PRDMA_RES_TYPES = PRDMA_RES_COUNTER + 1,
 	PRDMA_MAX_PARENTS = 4,
 	PRDMA_PSN_MASK = 0xffffff,
 	PRDMA_QPN_MASK = 0xffffff,
@@ -140,12 +143,25 @@ struct prdma_qp {
 	struct prdma_srq *srq;
 	struct prdma_xrcd *xrcd;
 	struct event_source async_events;
+	struct prdma_counter *counter;
+	LIST_ENTRY(prdma_qp) in_counter;
 	uint32_t lane;
 	uint32_t openings;    /* by prdma_open_qp() */
 	uint32_t groups;      /* that it is attached to */
 	uint8_t special_port; /* if not 0, the core has set qp_num to 0 or 1 */
 	bool sq_sig_all;
 	bool closing; /* its last handle is being destroyed, so it may not be opened */
+};
+
+/* It and its list of QPs stay as they are during each of its operations. */
+struct prdma_counter {
+	struct prdma_object obj;
+	struct prdma_hw_stats *set;
+	LIST_HEAD(, prdma_qp) qps;
+	LIST_ENTRY(prdma_counter) link;
+	unsigned int flags;	  /* of enum prdma_counter_flag */
+	enum ibv_qp_type qp_type; /* of its first QP */
+	uint8_t port;
 };
 
 /* One checked call of prdma_modify_qp(). */
@@ -205,12 +221,19 @@ struct prdma_driver_ops {
 	int (*alloc_dm)(struct prdma_dm *dm, size_t alignment);
 	int (*free_dm)(struct prdma_dm *dm);
 	int (*req_notify_cq)(struct prdma_cq *cq, bool solicited_only);
+	int (*counter_alloc_stats)(struct prdma_counter *counter, struct prdma_hw_stats **set);
+	int (*counter_bind_qp)(struct prdma_counter *counter, struct prdma_qp *qp);
+	void (*counter_unbind_qp)(struct prdma_counter *counter, struct prdma_qp *qp);
+	int (*counter_read)(struct prdma_counter *counter, uint64_t *readings);
 
 	/* Hooks, for a driver that has something to do at these moments. */
 	int (*open_context)(struct prdma_context *ctx);
 	int (*close_context)(struct prdma_context *ctx);
 	int (*alloc_pd)(struct prdma_pd *pd);
 	int (*dealloc_pd)(struct prdma_pd *pd);
+	/* The counter has its set by then. counter_fini follows each counter_init that succeeds. */
+	int (*counter_init)(struct prdma_counter *counter);
+	void (*counter_fini)(struct prdma_counter *counter);
 	/*
 	 * Frees the driver's own allocations. It runs once, at the last reference, on any thread,
 	 * and also for a device that is half built or never registered.
@@ -222,8 +245,22 @@ struct prdma_driver_ops {
 	int (*query_gid)(struct prdma_device *dev, uint8_t port, unsigned int index,
 			 union ibv_gid *gid);
 	int (*query_pkey)(struct prdma_device *dev, uint8_t port, unsigned int index, __be16 *pkey);
-	int (*query_port_stats)(struct prdma_device *dev, uint8_t port, struct prdma_stat *stats,
-				unsigned int room);
+	/*
+	 * alloc_stats is asked for the device and each port at registration, and may leave *set
+	 * NULL. read_stats, which it needs, must not block, and stores the readings of all counters
+	 * but the PMD's. read_pmd_stats stores those, and runs on control threads only.
+	 */
+	int (*alloc_stats)(struct prdma_device *dev, uint8_t port, struct prdma_hw_stats **set);
+	int (*read_stats)(struct prdma_device *dev, uint8_t port, uint64_t *readings);
+	int (*read_pmd_stats)(struct prdma_device *dev, uint8_t port, uint64_t *readings);
+	int (*query_link)(struct prdma_device *dev, uint8_t port, struct prdma_link_status *status);
+	bool (*next_neighbour)(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
+			       struct prdma_neighbour_status *status);
+	void (*query_lane)(struct prdma_device *dev, unsigned int lane,
+			   struct prdma_lane_status *status);
+	void (*query_qp_status)(struct prdma_qp *qp, struct prdma_qp_status *status);
+	int (*add_tap)(struct prdma_device *dev, uint8_t port, prdma_tap_t tap, void *arg);
+	int (*remove_tap)(struct prdma_device *dev, uint8_t port, prdma_tap_t tap, void *arg);
 	int (*qp_error_cause)(struct prdma_qp *qp, char *text, size_t size);
 	int (*query_qp_stats)(struct prdma_qp *qp, struct prdma_stat *stats, unsigned int room);
 	/* Adds to attributes in which orig_attr is filled in. */
@@ -240,6 +277,7 @@ struct prdma_driver_ops {
 };
 
 struct prdma_client_binding;
+struct port_stats;
 
 struct prdma_device {
 	struct prdma_driver_ops ops;
@@ -260,6 +298,7 @@ struct prdma_device {
 	TAILQ_ENTRY(prdma_device) link;
 	TAILQ_HEAD(prdma_client_bindings, prdma_client_binding) clients;
 	struct restrack_table tables[PRDMA_RES_TYPES];
+	struct port_stats *stats; /* by port, after the device's own */
 };
 
 /* A zeroed container with one reference, which the driver drops with prdma_put_device(). */
@@ -298,6 +337,13 @@ static inline uint32_t
 prdma_mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128U << mtu;
+}
+
+/* What a QP's "timeout" attribute stands for; 0 for none. */
+static inline uint64_t
+prdma_timeout_ns(uint8_t timeout)
+{
+	return timeout != 0 ? UINT64_C(4096) << timeout : 0;
 }
 
 #endif /* PRDMA_VERBS_DRIVER_H */

@@ -4,6 +4,7 @@
 
 /* Using queue pairs. qp_create.c makes them, and qp_state.c has the rules for modifying them. */
 
+#include "stats/port_stats.h"
 #include "verbs/core.h"
 
 static int
@@ -42,6 +43,8 @@ prdma_modify_qp(struct prdma_qp *qp, const struct ibv_qp_attr *attr, int mask)
 			qp->attr = change.attr;
 	} while (ret == -EAGAIN);
 
+	if (ret == 0)
+		counter_follow_qp(qp, &change);
 	restrack_unlock(&qp->obj.res);
 	return ret;
 }
@@ -160,8 +163,10 @@ static int
 destroy_qp(struct prdma_object *obj)
 {
 	struct prdma_qp *qp = container_of(obj, struct prdma_qp, obj);
-	int ret = obj->dev->ops.destroy_qp(qp);
+	int ret;
 
+	counter_forget_qp(qp);
+	ret = obj->dev->ops.destroy_qp(qp);
 	if (ret == 0)
 		event_queue_forget(&obj->ctx->async_events, &qp->async_events);
 	return ret;
@@ -177,11 +182,15 @@ describe_qp(struct prdma_object *obj, struct prdma_res_info *info)
 	info->qp_num = qp->ibv.qp_num;
 	info->qp_type = qp->ibv.qp_type;
 	info->qp_state = attr.qp_state;
-	info->port = qp->special_port != 0 ? qp->special_port : attr.port_num;
+	info->port = qp_port(qp);
 	info->lane = qp->lane;
 	info->dest_qp_num = attr.dest_qp_num;
 	info->sq_psn = attr.sq_psn;
 	info->rq_psn = attr.rq_psn;
+	info->send_cq_id = qp->send_cq != NULL ? qp->send_cq->obj.res.id : 0;
+	info->recv_cq_id = qp->recv_cq != NULL ? qp->recv_cq->obj.res.id : 0;
+	info->srq_id = qp->srq != NULL ? qp->srq->obj.res.id : 0;
+	info->counter_id = qp->counter != NULL ? qp->counter->obj.res.id : 0;
 	return ret;
 }
 

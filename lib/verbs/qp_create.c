@@ -9,7 +9,6 @@
 enum {
 	KNOWN_INIT_BITS =
 		PRDMA_QP_INIT_LANE | PRDMA_QP_INIT_SRQ | PRDMA_QP_INIT_XRCD | PRDMA_QP_INIT_SPECIAL,
-	SPECIAL_ID_PORT_SHIFT = 24,
 };
 
 /* What each type of QP is made of. */
@@ -192,8 +191,7 @@ prdma_create_qp(struct prdma_pd *pd, struct prdma_qp_init_attr *attr)
 	describe(qp, pd, attr);
 	qp->attr.cap = cap;
 	ret = dev->ops.create_qp(qp);
-	restrack_set_id(&qp->obj.res,
-			(uint32_t)qp->special_port << SPECIAL_ID_PORT_SHIFT | qp->ibv.qp_num);
+	restrack_set_id(&qp->obj.res, qp_id(qp->special_port, qp->ibv.qp_num));
 	if (object_publish(&qp->obj, ret) == NULL)
 		return NULL;
 	attr->cap = qp->attr.cap;

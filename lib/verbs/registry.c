@@ -10,15 +10,8 @@
 #include <rte_memory.h>
 #include <rte_string_fns.h>
 
+#include "stats/port_stats.h"
 #include "verbs/core.h"
-
-struct prdma_client {
-	TAILQ_ENTRY(prdma_client) link;
-	char name[PRDMA_NAME_SIZE];
-	prdma_client_add_t add;
-	prdma_client_remove_t remove;
-	void *arg;
-};
 
 /* A client that has accepted a device. */
 struct prdma_client_binding {
@@ -110,7 +103,7 @@ bind_client(struct prdma_device *dev, struct prdma_client *client)
 	if (binding == NULL)
 		return -ENOMEM;
 	binding->client = client;
-	if (client->add(dev, client->arg, &binding->data) == 0) {
+	if (client->add == NULL || client->add(dev, client->arg, &binding->data) == 0) {
 		TAILQ_INSERT_HEAD(&dev->clients, binding, link);
 	} else {
 		PRDMA_LOG(DEBUG, "%s: client %s declined the device", dev->name, client->name);
@@ -204,6 +197,7 @@ withdraw(struct prdma_device *dev)
 	pthread_mutex_unlock(&lookup_lock);
 	unbind_clients(dev, NULL);
 	atomic_store(&dev->registered, false);
+	device_stats_stop(dev);
 	objects_report_leaks(dev, NULL);
 	prdma_put_device(dev);
 }
@@ -221,6 +215,8 @@ publish(struct prdma_device *dev, const char *name)
 		ret = assign_name(dev, name);
 	if (ret == 0)
 		ret = learn_limits(dev);
+	if (ret == 0)
+		ret = device_stats_start(dev);
 	if (ret != 0)
 		return ret;
 
@@ -266,6 +262,12 @@ prdma_device_unregister(struct prdma_device *dev)
 		ret = REFUSE(ENODEV, "device \"%s\" is not registered", dev->name);
 	end_change();
 	return ret;
+}
+
+void
+client_add_builtin(struct prdma_client *client)
+{
+	TAILQ_INSERT_TAIL(&clients, client, link);
 }
 
 static void

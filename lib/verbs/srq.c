@@ -168,6 +168,7 @@ describe_srq(struct prdma_object *obj, struct prdma_res_info *info)
 
 	info->max_wr = srq->attr.max_wr;
 	info->srq_num = srq->srq_num;
+	info->recv_cq_id = srq->cq != NULL ? srq->cq->obj.res.id : 0;
 	return 0;
 }
 

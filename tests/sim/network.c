@@ -76,6 +76,13 @@ sim_add_port(unsigned int lanes)
 	return node;
 }
 
+static int
+read_virtual_clock(struct prdma_device *dev __rte_unused, uint64_t *ns)
+{
+	*ns = sim.now;
+	return 0;
+}
+
 struct node *
 sim_add_node(unsigned int lanes, const char *devargs)
 {
@@ -97,6 +104,7 @@ sim_add_node(unsigned int lanes, const char *devargs)
 
 	node->dev = prdma_net_create(text);
 	cr_assert_not_null(node->dev, "%s", prdma_last_error());
+	node->dev->ops.query_clock = read_virtual_clock;
 	node->pool = net_device_of(node->dev)->port->pool;
 	node->ctx = prdma_open_device(node->dev, NULL);
 	node->pd = prdma_alloc_pd(node->ctx);
@@ -309,11 +317,16 @@ sim_run_for(uint64_t ns)
 static uint64_t
 sum_stats(const struct node *node, const char *name, size_t name_len)
 {
-	struct prdma_stat stats[128];
-	int count = prdma_query_port_stats(node->dev, 1, stats, RTE_DIM(stats));
+	struct prdma_stat stats[256];
 	bool found = false;
 	uint64_t sum = 0;
+	int count = 0;
 
+	for (uint8_t port = PRDMA_WHOLE_DEVICE; port <= 1; port++) {
+		cr_assert_eq(prdma_refresh_port_stats(node->dev, port), 0);
+		count += prdma_query_port_stats(node->dev, port, stats + count,
+						RTE_DIM(stats) - count);
+	}
 	for (int i = 0; i < count; i++) {
 		if (strncmp(stats[i].name, name, name_len) == 0) {
 			sum += stats[i].value;

@@ -19,6 +19,9 @@ enum {
 #define UNRESOLVED_RECHECK MILLISECONDS(5)
 #define STALL_LIMIT MILLISECONDS(250)
 #define LONGEST_POLL_GAP MILLISECONDS(10)
+#define LONGEST_BUSY_POLL MILLISECONDS(1)
+
+static_assert(LINK_BURST >> (PRDMA_BURST_SIZES - 1) == 1, "a full burst is the last size");
 
 void
 lane_init(struct lane *lane, struct net_device *dev, unsigned int index)
@@ -65,9 +68,17 @@ seal(const struct lane *lane, const struct frame *frame, uint8_t ip_offset)
 	memcpy(trailer, &icrc, sizeof(icrc));
 }
 
+static inline void
+count_burst(uint64_t *sizes, unsigned int frames)
+{
+	if (frames != 0)
+		sizes[rte_fls_u32(frames) - 1]++;
+}
+
 void
 lane_flush(struct lane *lane)
 {
+	count_burst(lane->usage.tx_bursts, lane->tx_count);
 	for (unsigned int i = 0; i < lane->tx_count; i++) {
 		struct frame *frame = &lane->tx[i];
 
@@ -75,7 +86,7 @@ lane_flush(struct lane *lane)
 			continue;
 		if (lane->unsealed[i] != 0)
 			seal(lane, frame, lane->unsealed[i]);
-		if (unlikely(lane->tap.active) && !lane_tap_passes(lane, PRDMA_NET_TX, frame)) {
+		if (unlikely(lane->tap.active) && !lane_tap_passes(lane, PRDMA_TX, frame)) {
 			lane_count(lane, STAT_DROP_INJECTED_TX);
 			lane_discard_frame(frame);
 		}
@@ -170,6 +181,7 @@ poll_locked(struct lane *lane)
 	transmit(lane);
 
 	count = link->ops->receive(link, frames);
+	count_burst(lane->usage.rx_bursts, count);
 	if (count != 0)
 		receive_frames(lane, frames, count);
 	lane->frames_moved += count;
@@ -188,6 +200,25 @@ poll_locked(struct lane *lane)
 		link->ops->release(link, frames, count);
 }
 
+/* A poll's end is not timed, which would cost a second look at the clock: the next one's start is.
+ */
+static inline void
+start_poll(struct lane *lane, uint64_t now)
+{
+	/* Two threads may take turns on a lane, each having read the clock before the lock. */
+	uint64_t gap = now - RTE_MIN(now, lane->now);
+
+	if (unlikely(lane->usage.polls++ == 0))
+		lane->first_poll = now;
+	else if (lane->frames_moved != 0)
+		lane->usage.busy_ns += RTE_MIN(gap, LONGEST_BUSY_POLL);
+	/* Buffers may come back only as we poll, so a pause does not make a shortage a stall. */
+	if (unlikely(lane->starved_since != 0) && gap > LONGEST_POLL_GAP)
+		lane->starved_since += gap - LONGEST_POLL_GAP;
+	lane->now += gap;
+	lane->frames_moved = 0;
+}
+
 int
 lane_poll(struct lane *lane, uint64_t now)
 {
@@ -201,15 +232,11 @@ lane_poll(struct lane *lane, uint64_t now)
 	}
 	atomic_store_explicit(&lane->missed_polls, 0, memory_order_relaxed);
 
-	/* Buffers may come back only as we poll, so a pause does not make a shortage a stall. */
-	if (unlikely(lane->starved_since != 0) && now > lane->now + LONGEST_POLL_GAP)
-		lane->starved_since += now - lane->now - LONGEST_POLL_GAP;
-	/* Two threads may take turns on a lane, each having read the clock before the lock. */
-	lane->now = RTE_MAX(now, lane->now);
-	lane->frames_moved = 0;
+	start_poll(lane, now);
 	if (likely(lane->link != NULL))
 		poll_locked(lane);
 	moved = lane->frames_moved;
+	lane->usage.busy_polls += moved != 0;
 	lane_unlock(lane);
 	return (int)moved;
 }

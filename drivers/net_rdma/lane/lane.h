@@ -15,6 +15,8 @@
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
 
+#include <prdma_status.h>
+
 #include "lane/lock.h"
 #include "lane/task.h"
 #include "lane/timer.h"
@@ -61,6 +63,8 @@ struct lane {
 	unsigned int staged_count;
 	struct fair_lock *borrowed;
 	uint64_t starved_since; /* 0 unless the link refused the last buffer asked of it */
+	uint64_t first_poll;
+	struct prdma_lane_status usage; /* but for the times that depend on when it is asked */
 	struct tap tap;
 	uint64_t stats[STAT_COUNT];
 
@@ -163,9 +167,9 @@ lane_wake_first(struct lane *lane, struct task *task)
 }
 
 static inline bool
-lane_tap_passes(struct lane *lane, enum prdma_net_direction direction, const struct frame *frame)
+lane_tap_passes(struct lane *lane, enum prdma_direction direction, const struct frame *frame)
 {
-	struct prdma_net_frame seen = {
+	struct prdma_frame seen = {
 		.data = frame->data,
 		.length = frame->len,
 		.direction = direction,

@@ -15,9 +15,7 @@
 #include <bsd/sys/tree.h>
 #include <stdint.h>
 
-#define MICROSECONDS(n) ((uint64_t)(n)*1000)
-#define MILLISECONDS(n) ((uint64_t)(n)*1000000)
-#define SECONDS(n) ((uint64_t)(n)*1000000000)
+#include "base/clock.h"
 
 struct lane;
 

@@ -60,6 +60,7 @@ struct ethdev_port {
 	uint32_t mtu;
 	struct rte_mempool *pool;
 	char name[RTE_ETH_NAME_MAX_LEN];
+	const char *pmd;
 	unsigned int link_count;
 	struct ethdev_link links[];
 };

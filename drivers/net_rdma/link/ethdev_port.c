@@ -246,6 +246,7 @@ start(struct ethdev_port *port, const struct net_config *config, int numa_node)
 	ret = rte_eth_dev_info_get(port->id, &info);
 	if (ret != 0)
 		return refuse_step(port, ret, "query it", "see the PMD's log");
+	port->pmd = info.driver_name != NULL ? info.driver_name : "";
 	ret = choose_mtu(port, config, &info);
 	if (ret == 0)
 		ret = configure(port, config, &info);
@@ -254,7 +255,7 @@ start(struct ethdev_port *port, const struct net_config *config, int numa_node)
 	if (ret != 0)
 		return ret;
 
-	if (strstr(info.driver_name, "mlx5") != NULL)
+	if (strstr(port->pmd, "mlx5") != NULL)
 		PRDMA_LOG(NOTICE,
 			  "port %s: its unicast traffic now bypasses the kernel's interface, and "
 			  "RoCE "

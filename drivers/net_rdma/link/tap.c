@@ -7,24 +7,39 @@
 static void
 update_active(struct tap *tap)
 {
-	tap->active = tap->capture != NULL || tap->drop_below[PRDMA_NET_RX] != 0 ||
-		      tap->drop_below[PRDMA_NET_TX] != 0;
+	tap->active = tap->watcher_count != 0 || tap->drop_below[PRDMA_RX] != 0 ||
+		      tap->drop_below[PRDMA_TX] != 0;
 }
 
 void
 tap_set_loss(struct tap *tap, double rx_percent, double tx_percent)
 {
-	tap->drop_below[PRDMA_NET_RX] = (uint64_t)(rx_percent / 100 * 0x1p32);
-	tap->drop_below[PRDMA_NET_TX] = (uint64_t)(tx_percent / 100 * 0x1p32);
+	tap->drop_below[PRDMA_RX] = (uint64_t)(rx_percent / 100 * 0x1p32);
+	tap->drop_below[PRDMA_TX] = (uint64_t)(tx_percent / 100 * 0x1p32);
 	update_active(tap);
 }
 
-void
-tap_set_capture(struct tap *tap, prdma_net_capture_t capture, void *arg)
+bool
+tap_add(struct tap *tap, struct watcher watcher)
 {
-	tap->capture = capture;
-	tap->capture_arg = arg;
+	if (tap->watcher_count == PRDMA_MAX_TAPS)
+		return false;
+	tap->watchers[tap->watcher_count++] = watcher;
 	update_active(tap);
+	return true;
+}
+
+bool
+tap_remove(struct tap *tap, struct watcher watcher)
+{
+	for (unsigned int i = 0; i < tap->watcher_count; i++) {
+		if (tap->watchers[i].show == watcher.show && tap->watchers[i].arg == watcher.arg) {
+			tap->watchers[i] = tap->watchers[--tap->watcher_count];
+			update_active(tap);
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Knuth's 64-bit LCG. rte_rand() has one seed for the whole process, which is not ours to set. */
@@ -36,11 +51,11 @@ draw(struct tap *tap)
 }
 
 bool
-tap_passes(struct tap *tap, const struct prdma_net_frame *frame)
+tap_passes(struct tap *tap, const struct prdma_frame *frame)
 {
 	if (draw(tap) < tap->drop_below[frame->direction])
 		return false;
-	if (tap->capture != NULL)
-		tap->capture(tap->capture_arg, frame);
+	for (unsigned int i = 0; i < tap->watcher_count; i++)
+		tap->watchers[i].show(tap->watchers[i].arg, frame);
 	return true;
 }

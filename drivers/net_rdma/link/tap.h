@@ -9,20 +9,28 @@
 
 #include <stdbool.h>
 
-#include <prdma_net.h>
+#include <prdma_capture.h>
+
+struct watcher {
+	prdma_tap_t show;
+	void *arg;
+};
 
 struct tap {
 	bool active;
 	uint64_t random;
 	uint64_t drop_below[2]; /* by direction, out of 2^32 */
-	prdma_net_capture_t capture;
-	void *capture_arg;
+	unsigned int watcher_count;
+	struct watcher watchers[PRDMA_MAX_TAPS];
 };
 
 void tap_set_loss(struct tap *tap, double rx_percent, double tx_percent);
-void tap_set_capture(struct tap *tap, prdma_net_capture_t capture, void *arg);
+
+/* These return false if there is no room, or no such watcher. */
+bool tap_add(struct tap *tap, struct watcher watcher);
+bool tap_remove(struct tap *tap, struct watcher watcher);
 
 /* Returns false if the frame is to be lost. */
-bool tap_passes(struct tap *tap, const struct prdma_net_frame *frame);
+bool tap_passes(struct tap *tap, const struct prdma_frame *frame);
 
 #endif /* NET_RDMA_LINK_TAP_H */

@@ -28,6 +28,16 @@ compare_neighbours(const struct neighbour *a, const struct neighbour *b)
 /* NOLINTNEXTLINE: libbsd's code */
 RB_GENERATE_INTERNAL(neighbour_tree, neighbour, node, compare_neighbours, __rte_unused static)
 
+static int
+compare_serials(const struct neighbour *a, const struct neighbour *b)
+{
+	return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+/* NOLINTNEXTLINE: libbsd's code */
+RB_GENERATE_INTERNAL(neighbour_serials, neighbour, serial_node, compare_serials,
+		     __rte_unused static)
+
 void
 neighbour_table_init(struct neighbour_table *table, unsigned int limit, int numa_node)
 {
@@ -43,6 +53,7 @@ forget(struct neighbour_table *table, struct neighbour *neighbour)
 	if (neighbour->refs == 0)
 		TAILQ_REMOVE(&table->unused, neighbour, unused_link);
 	RB_REMOVE(neighbour_tree, &table->tree, neighbour);
+	RB_REMOVE(neighbour_serials, &table->by_serial, neighbour);
 	table->count--;
 	prdma_mem_free(neighbour);
 }
@@ -84,6 +95,8 @@ add(struct neighbour_table *table, const struct ip_address *ip, const struct loc
 	neighbour->from = *from;
 	neighbour->refs = 1;
 	RB_INSERT(neighbour_tree, &table->tree, neighbour);
+	neighbour->serial = table->next_serial++;
+	RB_INSERT(neighbour_serials, &table->by_serial, neighbour);
 	table->count++;
 	return neighbour;
 }
@@ -203,4 +216,38 @@ neighbour_doubt(struct neighbour *neighbour)
 
 	if (due > soonest && due != NEVER)
 		atomic_compare_exchange_strong(&neighbour->ask_at, &due, soonest);
+}
+
+static enum prdma_neighbour_state
+state_of(const struct neighbour *neighbour)
+{
+	if (neighbour->fixed)
+		return PRDMA_NEIGHBOUR_PERMANENT;
+	if (neighbour_is_silent(neighbour))
+		return PRDMA_NEIGHBOUR_FAILED;
+	return atomic_load(&neighbour->mac) != 0 ? PRDMA_NEIGHBOUR_REACHABLE :
+						   PRDMA_NEIGHBOUR_INCOMPLETE;
+}
+
+bool
+neighbour_next(struct neighbour_table *table, uint64_t *cursor,
+	       struct prdma_neighbour_status *status)
+{
+	struct neighbour least = {.serial = *cursor};
+	const struct neighbour *found;
+
+	pthread_mutex_lock(&table->lock);
+	found = RB_NFIND(neighbour_serials, &table->by_serial, &least);
+	if (found != NULL) {
+		union neighbour_mac mac = {.word = atomic_load(&found->mac)};
+
+		memcpy(status->address.raw, &found->ip, sizeof(status->address));
+		memcpy(status->mac, &mac.addr, sizeof(status->mac));
+		status->vlan = found->from.vlan;
+		status->state = state_of(found);
+		status->users = found->refs - found->fixed;
+		*cursor = found->serial + 1;
+	}
+	pthread_mutex_unlock(&table->lock);
+	return found != NULL;
 }

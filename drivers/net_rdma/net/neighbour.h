@@ -17,6 +17,8 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include <prdma_status.h>
+
 #include "config.h"
 
 /* An Ethernet address in the first six bytes of a word, so that lanes read it without a lock. */
@@ -37,7 +39,9 @@ struct neighbour {
 	/* Under the table's lock. */
 	unsigned int refs;
 	bool fixed; /* by the program; it then holds a reference to itself */
+	uint64_t serial;
 	RB_ENTRY(neighbour) node;
+	RB_ENTRY(neighbour) serial_node;
 	TAILQ_ENTRY(neighbour) unused_link;
 };
 
@@ -45,6 +49,8 @@ struct neighbour_table {
 	atomic_uint resolutions;
 	pthread_mutex_t lock; /* may be taken under a lane's */
 	RB_HEAD(neighbour_tree, neighbour) tree;
+	RB_HEAD(neighbour_serials, neighbour) by_serial; /* for listings */
+	uint64_t next_serial;
 	TAILQ_HEAD(, neighbour) unused; /* oldest first; kept until the room is needed */
 	unsigned int count;
 	unsigned int limit;
@@ -76,6 +82,10 @@ void neighbour_doubt(struct neighbour *neighbour);
 
 /* Whether it has left the questions of more than half a second unanswered. */
 bool neighbour_is_silent(const struct neighbour *neighbour);
+
+/* Describes the oldest entry that is not before *cursor, if there is one. */
+bool neighbour_next(struct neighbour_table *table, uint64_t *cursor,
+		    struct prdma_neighbour_status *status);
 
 /* Changes whenever an entry is first resolved. */
 static inline unsigned int

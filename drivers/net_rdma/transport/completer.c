@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 
+#include "counters.h"
 #include "transport/qp.h"
 
 enum {
@@ -46,6 +47,7 @@ note_progress(struct lane *lane, struct net_qp *qp)
 
 	req->retries = 0;
 	req->rnr_retries = 0;
+	req->rnr_delay_us = 0;
 	req->went_back = false;
 	req->rnr_waiting = false;
 	req->answered = true;
@@ -100,7 +102,7 @@ give_up(struct lane *lane, struct net_qp *qp, bool gap_reported)
 	uint32_t psn = req->acked_psn & PSN_MASK;
 	struct ip_text peer = path_peer(&qp->path);
 
-	lane_count(lane, STAT_RETRY_EXCEEDED_ERR);
+	qp_count(qp, STAT_RETRY_EXCEEDED_ERR, 1);
 	if (!atomic_load(&lane->dev->link_up))
 		qp_fail_request(qp, IBV_WC_RETRY_EXC_ERR,
 				"our link is down, so PSN %u cannot reach %s", psn, peer.text);
@@ -120,15 +122,20 @@ give_up(struct lane *lane, struct net_qp *qp, bool gap_reported)
 				hint, size_hint);
 }
 
+/* "sign" is the counter of what showed the loss. */
 static void
-retry(struct lane *lane, struct net_qp *qp, bool gap_reported)
+retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 {
 	struct requester *req = &qp->req;
 
+	qp_count(qp, sign, 1);
 	if (req->retries++ >= req->retry_cnt) {
-		give_up(lane, qp, gap_reported);
+		give_up(lane, qp, sign != STAT_LOCAL_ACK_TIMEOUT_ERR);
 		return;
 	}
+	prdma_trace_qp_retransmit(lane->dev->core.name, qp->entry.id, req->acked_psn & PSN_MASK,
+				  req->retries, net_stat_name(sign));
+	req->rnr_delay_us = 0;
 	/* If the last try fails too, its cause must know whether the link is down. */
 	if (req->retries == req->retry_cnt)
 		atomic_store_explicit(&lane->dev->link_check_at, 0, memory_order_relaxed);
@@ -146,9 +153,8 @@ retry_once(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 		lane_count(lane, STAT_DROP_EARLY_RESPONSE);
 		return;
 	}
-	lane_count(lane, sign);
 	qp->req.answered = true;
-	retry(lane, qp, true);
+	retry(lane, qp, sign);
 }
 
 void
@@ -162,10 +168,9 @@ completer_timeout(struct lane *lane, struct timer *timer)
 		lane_wake(lane, &qp->req.task);
 		return;
 	}
-	qp_count(qp, STAT_LOCAL_ACK_TIMEOUT_ERR, 1);
 	if (qp->req.retries != 0 && qp->path.next_hop != NULL)
 		neighbour_doubt(qp->path.next_hop);
-	retry(lane, qp, false);
+	retry(lane, qp, STAT_LOCAL_ACK_TIMEOUT_ERR);
 }
 
 static void
@@ -180,7 +185,7 @@ take_rnr_nak(struct lane *lane, struct net_qp *qp, uint8_t delay_code)
 	}
 	qp_count(qp, STAT_RCVD_RNR_ERR, 1);
 	if (req->rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries++ >= req->rnr_retry) {
-		lane_count(lane, STAT_RETRY_RNR_EXCEEDED_ERR);
+		qp_count(qp, STAT_RETRY_RNR_EXCEEDED_ERR, 1);
 		qp_fail_request(qp, IBV_WC_RNR_RETRY_EXC_ERR,
 				"QP %u at %s had no receive posted, with rnr_retry %u",
 				template_dest_qpn(&qp->path.header), path_peer(&qp->path).text,
@@ -192,7 +197,10 @@ take_rnr_nak(struct lane *lane, struct net_qp *qp, uint8_t delay_code)
 	req->went_back = true;
 	req->rnr_waiting = true;
 	resume_from_oldest(qp);
+	req->rnr_delay_us = delay_us;
 	qp_count(qp, STAT_RNR_WAIT_US, delay_us);
+	prdma_trace_qp_rnr_wait(lane->dev->core.name, qp->entry.id, req->acked_psn & PSN_MASK,
+				delay_us);
 	timer_start(&lane->timers, &req->timer, lane->now + MICROSECONDS(delay_us));
 }
 

@@ -63,6 +63,12 @@ datagram_address(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wq
 	return 0;
 }
 
+const struct path *
+datagram_path(const struct net_qp *qp, const struct send_wqe *wqe)
+{
+	return &datagram_of(qp, wqe)->path;
+}
+
 void
 qp_release_next_hop(struct net_qp *qp, const struct send_wqe *wqe)
 {
@@ -121,9 +127,10 @@ send_datagram(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 		.source_qpn = rte_cpu_to_be_32(qp->entry.id),
 	};
 	emit_ending(&out, wqe);
-	if (unlikely(!emit_end(lane, path, &out, &payload)))
+	if (unlikely(!emit_end(lane, qp, path, &out, &payload)))
 		return STEP_REFUSED;
 	qp->req.fresh_psn++;
+	qp->req.sent_at = lane->now;
 	return STEP_SENT;
 }
 

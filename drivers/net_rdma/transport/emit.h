@@ -7,9 +7,8 @@
 
 /* Building one packet: emit_begin(), the caller's extension headers, and emit_end(). */
 
-#include "net/path.h"
+#include "transport/qp.h"
 #include "transport/user_memory.h"
-#include "transport/work.h"
 
 /* Below this, a second pass over the frame costs less than starting the kernel twice. */
 enum {
@@ -43,8 +42,6 @@ emit_begin(struct lane *lane, const struct path *path, struct outgoing *out, uin
 	out->payload = (uint8_t *)(out->bth + 1) + opcode_table[opcode].extension_len;
 	out->payload_len = payload_len;
 	out->opcode = opcode;
-	lane->stats[STAT_SENT_PKTS]++;
-	lane->stats[STAT_SENT_BYTES] += frame_len;
 	return true;
 }
 
@@ -67,17 +64,23 @@ emit_ending(const struct outgoing *out, const struct send_wqe *wqe)
 }
 
 static inline bool
-emit_abandon(struct lane *lane, const struct outgoing *out)
+emit_abandon(const struct outgoing *out)
 {
-	lane->stats[STAT_SENT_PKTS]--;
-	lane->stats[STAT_SENT_BYTES] -= out->frame->len;
 	lane_discard_frame(out->frame);
 	return false;
 }
 
+static inline bool
+emit_count(struct net_qp *qp, const struct outgoing *out)
+{
+	qp_count(qp, STAT_SENT_PKTS, 1);
+	qp_count(qp, STAT_SENT_BYTES, out->frame->len);
+	return true;
+}
+
 /* "payload" is NULL for a packet that has none. If it faults, the packet is not sent. */
 static __rte_always_inline bool
-emit_end(struct lane *lane, const struct path *path, const struct outgoing *out,
+emit_end(struct lane *lane, struct net_qp *qp, const struct path *path, const struct outgoing *out,
 	 const struct spans *payload)
 {
 	uint8_t *padding = out->payload + out->payload_len;
@@ -88,17 +91,17 @@ emit_end(struct lane *lane, const struct path *path, const struct outgoing *out,
 	memset(padding, 0, ICRC_LEN);
 	if (payload == NULL || out->payload_len < ONE_PASS_MIN_PAYLOAD) {
 		if (payload != NULL && unlikely(!user_read(lane, out->payload, payload)))
-			return emit_abandon(lane, out);
+			return emit_abandon(out);
 		lane_seal_later(lane, out->frame, path->header.ip_offset);
-		return true;
+		return emit_count(qp, out);
 	}
 
 	crc = icrc_begin(lane->icrc, out->frame->data + path->header.ip_offset, out->payload);
 	if (unlikely(!user_read_summing(lane, &crc, out->payload, payload)))
-		return emit_abandon(lane, out);
+		return emit_abandon(out);
 	icrc = icrc_finish(pad != 0 ? lane->icrc->sum(crc, padding, pad) : crc);
 	memcpy(padding + pad, &icrc, sizeof(icrc));
-	return true;
+	return emit_count(qp, out);
 }
 
 #endif /* NET_RDMA_TRANSPORT_EMIT_H */

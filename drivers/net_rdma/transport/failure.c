@@ -43,7 +43,7 @@ enter_state(struct net_qp *qp, enum ibv_qp_state state)
 
 	/* If a CQ has no room for what is staged, that must show before any NAK acknowledges it. */
 	lane_publish_completions(qp->lane);
-	qp->state = state;
+	qp_set_state(qp, state);
 	timer_stop(&qp->req.timer);
 	qp_flush(qp);
 	if (leaves_srq) {
@@ -53,9 +53,11 @@ enter_state(struct net_qp *qp, enum ibv_qp_state state)
 }
 
 static void
-fail(struct net_qp *qp, enum ibv_qp_state state)
+fail(struct net_qp *qp, enum ibv_qp_state state, enum ibv_wc_status failure)
 {
-	lane_count(qp->lane, STAT_QP_ERRORS);
+	qp->failure = failure;
+	qp_count(qp, STAT_QP_ERRORS, 1);
+	prdma_trace_qp_error(qp->core.obj.dev->name, qp->entry.id, prdma_wc_status_str(failure));
 	if (lane_may_log(qp->lane))
 		PRDMA_LOG(WARNING, "%s: qp %u failed: %s", qp->core.obj.dev->name, qp->entry.id,
 			  qp->cause);
@@ -72,7 +74,7 @@ qp_fail(struct net_qp *qp, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(qp->cause, sizeof(qp->cause), format, args);
 	va_end(args);
-	fail(qp, IBV_QPS_ERR);
+	fail(qp, IBV_QPS_ERR, IBV_WC_GENERAL_ERR);
 }
 
 void
@@ -91,14 +93,16 @@ qp_fail_request(struct net_qp *qp, enum ibv_wc_status status, const char *format
 	vsnprintf(qp->cause + used, sizeof(qp->cause) - used, format, args);
 	va_end(args);
 	qp_complete_send(qp, status);
-	fail(qp, qp->reliable ? IBV_QPS_ERR : IBV_QPS_SQE);
+	fail(qp, qp->reliable ? IBV_QPS_ERR : IBV_QPS_SQE, status);
 }
 
 void
 qp_halt(struct net_qp *qp, const char *cause)
 {
-	if (qp->state != IBV_QPS_ERR)
+	if (qp->state != IBV_QPS_ERR) {
 		rte_strscpy(qp->cause, cause, sizeof(qp->cause));
+		qp->failure = IBV_WC_WR_FLUSH_ERR;
+	}
 	enter_state(qp, IBV_QPS_ERR);
 	reply_cancel_all(qp);
 }
@@ -110,6 +114,7 @@ qp_lost_completion(struct net_qp *qp, struct net_cq *cq)
 	if (qp->state == IBV_QPS_ERR || qp->overran)
 		return;
 	qp->overran = true;
+	qp->failure = IBV_WC_FATAL_ERR;
 	snprintf(qp->cause, sizeof(qp->cause), "cq %u overran its %u entries", cq->core.obj.res.id,
 		 cq->ring.capacity);
 	lane_wake(qp->lane, &qp->req.task);
@@ -123,7 +128,7 @@ qp_fail_for_overrun(struct net_qp *qp)
 	if (qp->state == IBV_QPS_ERR)
 		return;
 	prdma_raise_qp_event(&qp->core, IBV_EVENT_QP_FATAL);
-	fail(qp, IBV_QPS_ERR);
+	fail(qp, IBV_QPS_ERR, IBV_WC_FATAL_ERR);
 }
 
 void

@@ -7,9 +7,6 @@
 #include "transport/qp.h"
 #include "transport/datagram.h"
 
-/* The unit of the "timeout" attribute's exponent. */
-#define TIMEOUT_UNIT_NS UINT64_C(4096)
-
 /* What each type of QP says and hears on the wire. */
 static const struct {
 	enum service service;
@@ -181,7 +178,8 @@ reset(struct net_qp *qp, struct qp_parts *old)
 	qp->rq.posted = qp->rq.completed = 0;
 	qp->overran = false;
 	qp->cause[0] = '\0';
-	qp->state = IBV_QPS_RESET;
+	qp_set_state(qp, IBV_QPS_RESET);
+	qp->last_drop = STAT_NONE;
 }
 
 int
@@ -247,7 +245,7 @@ set_attributes(struct net_qp *qp, const struct ibv_qp_attr *attr, int mask, stru
 	if ((mask & IBV_QP_SQ_PSN) != 0)
 		qp->req.acked_psn = qp->req.next_psn = qp->req.fresh_psn = attr->sq_psn;
 	qp->qkey = attr->qkey;
-	qp->req.timeout = attr->timeout != 0 ? TIMEOUT_UNIT_NS << attr->timeout : 0;
+	qp->req.timeout = prdma_timeout_ns(attr->timeout);
 	qp->req.retry_cnt = attr->retry_cnt;
 	qp->req.rnr_retry = attr->rnr_retry;
 	qp->req.max_fetches = attr->max_rd_atomic;
@@ -284,7 +282,8 @@ apply(struct net_qp *qp, const struct prdma_qp_change *change, struct qp_parts *
 			      qp->entry.id);
 
 	set_attributes(qp, &change->attr, change->mask, parts);
-	qp->state = to;
+	qp_set_state(qp, to);
+	qp->last_drop = STAT_NONE;
 	if (!qp->overran)
 		qp->cause[0] = '\0';
 	qp->req.announce_drain = (change->mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 &&

@@ -17,6 +17,7 @@
 
 #include "device.h"
 #include "net/path.h"
+#include "trace.h"
 #include "transport/cq.h"
 #include "transport/region.h"
 #include "transport/srq.h"
@@ -46,6 +47,8 @@ struct requester {
 	bool strayed;	     /* it has answered with stray_psn, which we had not sent */
 	bool announce_drain; /* in SQD, the program is owed an event */
 	uint32_t stray_psn;
+	uint32_t rnr_delay_us; /* that the peer last asked for; cleared by progress or a retry */
+	uint64_t sent_at;
 	uint64_t timeout; /* 0 for none */
 	uint64_t unresolved_since;
 	struct timer timer;
@@ -123,6 +126,7 @@ struct net_qp {
 	uint32_t mtu;
 	uint8_t mtu_shift;
 	bool overran; /* a CQ had no room for its completion, and "cause" says which */
+	uint64_t heard_at;
 
 	struct path path;
 	struct work_queue sq;
@@ -130,7 +134,11 @@ struct net_qp {
 	struct requester req;
 	struct responder resp;
 	LIST_HEAD(, membership) memberships;
-	uint64_t stats[QP_STAT_COUNT];
+	alignas(RTE_CACHE_LINE_SIZE) uint64_t stats[QP_STAT_COUNT];
+
+	uint64_t dropped_at;
+	enum net_stat last_drop;
+	enum ibv_wc_status failure; /* the kind of "cause" */
 	char cause[PRDMA_CAUSE_SIZE];
 };
 
@@ -146,6 +154,25 @@ qp_count(struct net_qp *qp, enum net_stat stat, uint64_t amount)
 {
 	qp->stats[stat] += amount;
 	qp->lane->stats[stat] += amount;
+}
+
+/* Remembers why a packet for the QP is dropped, for its diagnosis. Returns "cause", to be counted.
+ */
+static inline enum net_stat
+qp_note_drop(struct net_qp *qp, enum net_stat cause)
+{
+	qp->last_drop = cause;
+	qp->dropped_at = qp->lane->now;
+	return cause;
+}
+
+static inline void
+qp_set_state(struct net_qp *qp, enum ibv_qp_state state)
+{
+	if (state != qp->state)
+		prdma_trace_qp_state(qp->core.obj.dev->name, qp->entry.id,
+				     prdma_qp_state_str(qp->state), prdma_qp_state_str(state));
+	qp->state = state;
 }
 
 static inline uint32_t
@@ -192,10 +219,14 @@ void qp_lost_completion(struct net_qp *qp, struct net_cq *cq);
 void qp_fail_for_overrun(struct net_qp *qp);
 void qp_fail_all(struct net_device *dev, const char *cause);
 
+/* diagnosis.c */
+void net_query_qp_status(struct prdma_qp *core, struct prdma_qp_status *status);
+
 /* requester.c */
 enum task_result requester_run(struct lane *lane, struct task *task, unsigned int budget);
 
 /* datagram.c */
+const struct path *datagram_path(const struct net_qp *qp, const struct send_wqe *wqe);
 void qp_release_next_hop(struct net_qp *qp, const struct send_wqe *wqe);
 
 /* completer.c */
@@ -299,6 +330,8 @@ qp_complete_send(struct net_qp *qp, enum ibv_wc_status status)
 
 		cq_push(qp->lane, qp->send_cq, qp, &wc, false);
 	}
+	if (verb_table[wqe->opcode].completion == IBV_WC_SEND && status == IBV_WC_SUCCESS)
+		qp_count(qp, STAT_RDMA_SENDS, 1);
 	qp_retire_send(qp);
 }
 
@@ -356,6 +389,7 @@ qp_complete_recv(struct net_qp *qp, struct ibv_wc *wc, const struct packet *last
 		wc->invalidated_rkey = rte_be_to_cpu_32(packet_last_word(last));
 	}
 	cq_push(qp->lane, qp->recv_cq, qp, wc, last != NULL && (last->bth->flags & BTH_SOLICITED));
+	qp_count(qp, STAT_RDMA_RECVS, last != NULL);
 	qp->rq.completed++;
 }
 

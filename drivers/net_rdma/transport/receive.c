@@ -92,8 +92,9 @@ verify(struct lane *lane, struct net_qp *qp, struct packet *pkt)
 static inline enum net_stat
 deliver(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
-	lane_count(lane, STAT_RCVD_PKTS);
-	lane->stats[STAT_RCVD_BYTES] += pkt->network + pkt->network_len - (const uint8_t *)pkt->eth;
+	qp_count(qp, STAT_RCVD_PKTS, 1);
+	qp_count(qp, STAT_RCVD_BYTES, pkt->network + pkt->network_len - (const uint8_t *)pkt->eth);
+	qp->heard_at = lane->now;
 	if (pkt->flags & IS_RESPONSE)
 		completer_receive(lane, qp, pkt);
 	else if (pkt->flags & HAS_DETH)
@@ -158,7 +159,7 @@ receive_frame(struct lane *lane, struct frame *frame)
 	struct net_qp *qp;
 
 	if (unlikely(lane->tap.active) && (frame->flags & FRAME_HANDED_OVER) == 0 &&
-	    !lane_tap_passes(lane, PRDMA_NET_RX, frame))
+	    !lane_tap_passes(lane, PRDMA_RX, frame))
 		return STAT_DROP_INJECTED_RX;
 	/* What the port sends itself has an ICRC, whatever its peers do. */
 	if (unlikely(lane->dev->config.icrc == ICRC_ABSENT) &&
@@ -182,9 +183,11 @@ receive_frame(struct lane *lane, struct frame *frame)
 	if (likely(verdict == STAT_NONE) && unlikely(!addresses_suit(lane, qp, &pkt)))
 		verdict = STAT_DROP_WRONG_PEER;
 	if (unlikely(verdict != STAT_NONE))
-		return true_cause(lane, &pkt, verdict);
+		return qp_note_drop(qp, true_cause(lane, &pkt, verdict));
 	verdict = verify(lane, qp, &pkt);
-	return likely(verdict == STAT_NONE) ? deliver(lane, qp, &pkt) : verdict;
+	if (likely(verdict == STAT_NONE))
+		verdict = deliver(lane, qp, &pkt);
+	return likely(verdict == STAT_NONE) ? STAT_NONE : qp_note_drop(qp, verdict);
 }
 
 static inline void

@@ -54,7 +54,7 @@ reject(struct net_qp *qp, const struct packet *pkt, enum rejection rejection, co
 		qp_fail_receive(qp, consequence->receive_status);
 	if (!qp->reliable && consequence->uc_drop != STAT_NONE) {
 		qp->resp.in_message = 0;
-		lane_count(qp->lane, consequence->uc_drop);
+		lane_count(qp->lane, qp_note_drop(qp, consequence->uc_drop));
 		if (lane_may_log(qp->lane))
 			PRDMA_LOG(WARNING, "%s: qp %u %s", qp->core.obj.dev->name, qp->entry.id,
 				  text);

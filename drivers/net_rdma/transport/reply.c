@@ -137,7 +137,7 @@ send_ack(struct lane *lane, struct net_qp *qp, uint8_t syndrome, uint32_t psn)
 	if (unlikely(!emit_begin(lane, &qp->path, &out, qp->service | OP_ACK, psn, 0)))
 		return false;
 	fill_aeth(out.extension, syndrome, qp->resp.msn);
-	emit_end(lane, &qp->path, &out, NULL);
+	emit_end(lane, qp, &qp->path, &out, NULL);
 	return true;
 }
 
@@ -160,7 +160,7 @@ send_atomic_result(struct lane *lane, struct net_qp *qp, struct reply *reply)
 	ack = out.extension;
 	fill_aeth(&ack->aeth, SYNDROME_ACK, reply->msn);
 	ack->original = rte_cpu_to_be_64(reply->original);
-	emit_end(lane, &qp->path, &out, NULL);
+	emit_end(lane, qp, &qp->path, &out, NULL);
 	settle(reply);
 	return true;
 }
@@ -201,7 +201,7 @@ send_read_response(struct lane *lane, struct net_qp *qp, struct reply *reply)
 		return false;
 	if (position != POSITION_MIDDLE)
 		fill_aeth(out.extension, SYNDROME_ACK, reply->msn);
-	if (unlikely(!emit_end(lane, &qp->path, &out, &data)))
+	if (unlikely(!emit_end(lane, qp, &qp->path, &out, &data)))
 		return abandon_read(lane, qp, reply);
 
 	reply->unread.addr += len;

@@ -114,7 +114,7 @@ send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_
 		fill_reth(out.extension, wqe->remote_addr, wqe->rkey, wqe->length);
 	if (last)
 		emit_ending(&out, wqe);
-	if (unlikely(!emit_end(lane, &qp->path, &out, &payload)))
+	if (unlikely(!emit_end(lane, qp, &qp->path, &out, &payload)))
 		return STEP_REFUSED;
 	advance(qp, wqe, 1);
 
@@ -160,7 +160,7 @@ send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 			.compare = rte_cpu_to_be_64(wqe->compare),
 		};
 	}
-	if (unlikely(!emit_end(lane, &qp->path, &out, &payload)))
+	if (unlikely(!emit_end(lane, qp, &qp->path, &out, &payload)))
 		return STEP_REFUSED;
 	req->fetches_in_flight++;
 	advance(qp, wqe, psns);
@@ -201,7 +201,7 @@ wait_for_next_hop(struct lane *lane, struct net_qp *qp)
 {
 	if (!path_wait_is_over(lane, &qp->req.unresolved_since))
 		return TASK_UNRESOLVED;
-	lane_count(lane, STAT_RETRY_EXCEEDED_ERR);
+	qp_count(qp, STAT_RETRY_EXCEEDED_ERR, 1);
 	qp->req.unresolved_since = 0;
 	qp_fail_request(qp, IBV_WC_RETRY_EXC_ERR, "%s in %u s%s", path_silence(&qp->path).text,
 			(unsigned int)(PATH_RESOLUTION_LIMIT / SECONDS(1)),
@@ -226,8 +226,8 @@ requester_run(struct lane *lane, struct task *task, unsigned int budget)
 	if (unlikely(!path_is_ready(lane, &qp->path)))
 		return wait_for_next_hop(lane, qp);
 
-	/* Each turn asks for an ACK, and with two in a window the first returns before it closes.
-	 */
+	req->sent_at = lane->now;
+	/* Each turn asks for an ACK; of two in a window, the first returns before it closes. */
 	for (budget = RTE_MIN(budget, req->window / 2); budget != 0 && step == STEP_SENT; budget--)
 		step = send_next(lane, qp, budget == 1);
 

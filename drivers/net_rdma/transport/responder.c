@@ -63,7 +63,7 @@ check_receive(struct lane *lane, struct net_qp *qp)
 	if (likely(qp_has_receive(lane, qp)))
 		return true;
 	if (!qp->reliable) {
-		lane_count(lane, STAT_DROP_NO_RECEIVE);
+		lane_count(lane, qp_note_drop(qp, STAT_DROP_NO_RECEIVE));
 		resp->in_message = 0;
 		return false;
 	}
@@ -181,6 +181,7 @@ execute_write(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		return DENIED(lane, qp, pkt);
 
 	resp->received += pkt->payload_len;
+	qp_count(qp, STAT_RX_WRITE_REQUESTS, (pkt->flags & IS_LAST) != 0);
 	if (pkt->flags & HAS_IMM)
 		qp_complete_recv(qp,
 				 &(struct ibv_wc){.opcode = IBV_WC_RECV_RDMA_WITH_IMM,
@@ -231,6 +232,7 @@ execute_read(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	    region_map(lane, &qp->serving, &range, IBV_ACCESS_REMOTE_READ) == NULL)
 		return DENIED(lane, qp, pkt);
 	reply_new(qp, pkt, packets)->unread = range;
+	qp_count(qp, STAT_RX_READ_REQUESTS, 1);
 	return packets;
 }
 
@@ -254,6 +256,7 @@ change_word(struct lane *lane, struct net_qp *qp, const struct packet *pkt,
 	spans_set(&word, at, ATOMIC_LEN);
 	if (at == NULL || !user_atomic(lane, operation, &word, operand, original))
 		return DENIED(lane, qp, pkt);
+	qp_count(qp, STAT_RX_ATOMIC_REQUESTS, 1);
 	return true;
 }
 
@@ -305,7 +308,7 @@ ack_duplicate(struct lane *lane, struct net_qp *qp, uint32_t psn)
 static void
 take_duplicate(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
-	lane_count(lane, STAT_DUPLICATE_REQUEST);
+	qp_count(qp, STAT_DUPLICATE_REQUEST, 1);
 	if (pkt->flags & IS_READ) {
 		struct ibv_sge range = range_of(pkt);
 		struct reply *reply = reply_again(qp, pkt, qp_packets_for(qp, range.length));
@@ -331,7 +334,7 @@ is_next(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		take_duplicate(lane, qp, pkt);
 		return false;
 	}
-	lane_count(lane, STAT_OUT_OF_SEQ_REQUEST);
+	qp_count(qp, STAT_OUT_OF_SEQ_REQUEST, 1);
 	if (!resp->nak_given)
 		reply_with_nak(qp, SYNDROME_NAK_SEQUENCE, resp->expected_psn);
 	resp->nak_given = true;

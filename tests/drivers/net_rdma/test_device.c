@@ -248,7 +248,7 @@ Test(net_device, a_pool_waits_for_mbufs_that_a_peer_still_holds)
 }
 
 static void
-count_frame(void *counts, const struct prdma_net_frame *frame)
+count_frame(void *counts, const struct prdma_frame *frame)
 {
 	if (frame->length >= 58 && frame_icrc_holds(frame->data))
 		((unsigned int *)counts)[frame->direction]++;
@@ -262,7 +262,7 @@ Test(net_device, injected_loss_is_counted_and_captures_show_the_rest)
 	a = endpoint_open(sim_add_node(2, "drop_tx=2.5"), NULL);
 	b = endpoint_open(sim_add_node(1, ""), NULL);
 	endpoints_connect(a, b);
-	prdma_net_set_capture(a->node->dev, 1, count_frame, counts);
+	prdma_add_tap(a->node->dev, 1, count_frame, counts);
 	for (unsigned int i = 0; i < 5; i++) {
 		post(a, request(a, b, IBV_WR_RDMA_WRITE, BUFFER_SIZE));
 		expect_completion(a, IBV_WC_SUCCESS);
@@ -270,8 +270,8 @@ Test(net_device, injected_loss_is_counted_and_captures_show_the_rest)
 	sent = node_stat(a->node, "sent_pkts");
 	lost = node_stat(a->node, "drop_injected_tx");
 	cr_assert(lost > sent * 0.02 && lost < sent * 0.03, "%lu of %lu", lost, sent);
-	cr_assert_eq(counts[PRDMA_NET_TX], sent - lost);
-	expect_stat(a->node, "rcvd_pkts", counts[PRDMA_NET_RX]);
+	cr_assert_eq(counts[PRDMA_TX], sent - lost);
+	expect_stat(a->node, "rcvd_pkts", counts[PRDMA_RX]);
 
 	cr_assert_eq(prdma_net_set_loss(a->node->dev, 1, 100, 0), 0);
 	post(a, request(a, b, IBV_WR_RDMA_WRITE, 8));
@@ -295,8 +295,11 @@ Test(net_device, the_manual_explains_every_counter)
 	static char manual[16384];
 	FILE *file = fopen(TEST_DATA_DIR "/../../doc/counters.md", "r");
 	struct prdma_stat stats[128];
-	int count = prdma_query_port_stats(sim_add_node(1, "")->dev, 1, stats, RTE_DIM(stats));
+	struct prdma_device *dev = sim_add_node(1, "")->dev;
+	int count = prdma_query_port_stats(dev, 1, stats, RTE_DIM(stats));
 
+	count += prdma_query_port_stats(dev, PRDMA_WHOLE_DEVICE, stats + count,
+					RTE_DIM(stats) - count);
 	cr_assert(file != NULL && fread(manual, 1, sizeof(manual) - 1, file) != 0);
 	fclose(file);
 	cr_assert(count > 0 && count <= (int)RTE_DIM(stats));
@@ -304,6 +307,7 @@ Test(net_device, the_manual_explains_every_counter)
 		char quoted[64];
 
 		snprintf(quoted, sizeof(quoted), "`%s`", stats[i].name);
-		cr_expect_not_null(strstr(manual, quoted), "%s", quoted);
+		cr_expect(strstr(manual, quoted) != NULL || (stats[i].flags & PRDMA_STAT_PMD) != 0,
+			  "%s", quoted);
 	}
 }

@@ -80,18 +80,20 @@ find_gid(const char *address, struct identity *self)
 }
 
 static void
-on_frame(void *arg __rte_unused, const struct prdma_net_frame *frame)
+on_frame(void *arg __rte_unused, const struct prdma_frame *frame)
 {
 	capture_add(frame->data, frame->length);
 	if (watcher != NULL)
-		watcher(watcher_arg, frame->direction == PRDMA_NET_TX, frame->data, frame->length);
+		watcher(watcher_arg, frame->direction == PRDMA_TX, frame->data, frame->length);
 }
 
 static unsigned int
 read_stats(struct prdma_stat stats[MAX_STATS])
 {
-	int count = prdma_query_port_stats(device, BACKEND_PORT, stats, MAX_STATS);
+	int count;
 
+	prdma_refresh_port_stats(device, BACKEND_PORT);
+	count = prdma_query_port_stats(device, BACKEND_PORT, stats, MAX_STATS);
 	return count < 0 ? 0 : RTE_MIN(count, MAX_STATS);
 }
 
@@ -127,7 +129,7 @@ backend_open(const struct backend_config *config, struct identity *self)
 	atexit(print_stats);
 	context = made(prdma_open_device(device, NULL), "context");
 	capture_open(config->capture);
-	MUST(prdma_net_set_capture(device, BACKEND_PORT, on_frame, NULL));
+	MUST(prdma_add_tap(device, BACKEND_PORT, on_frame, NULL));
 
 	find_gid(config->address, self);
 	snprintf(self->netdev, sizeof(self->netdev), "%s", config->netdev);

@@ -179,7 +179,7 @@ Test(core_device, a_missing_optional_operation_is_not_supported)
 	assert_refused(prdma_poll_lane(family.dev, 0), EOPNOTSUPP, "prdma_poll_lane");
 	assert_refused(prdma_query_gid(family.dev, 1, 0, &gid), EOPNOTSUPP, "prdma_query_gid");
 	assert_refused(prdma_query_port_stats(family.dev, 1, NULL, 0), EOPNOTSUPP,
-		       "prdma_query_port_stats");
+		       "keeps no counters");
 	assert_refused(prdma_qp_error_cause(family.qp, NULL, 0), EOPNOTSUPP,
 		       "prdma_qp_error_cause");
 	family_end(&family);

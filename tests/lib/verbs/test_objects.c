@@ -38,10 +38,10 @@ Test(core_objects, one_in_use_is_busy_and_the_driver_is_not_asked)
 {
 	struct family family = family_start();
 
-	assert_refused(prdma_destroy_cq(family.cq), EBUSY, "cq 0 still has 2 users");
-	assert_refused(prdma_dealloc_pd(family.pd), EBUSY, "pd 0 still has 2 users");
+	assert_refused(prdma_destroy_cq(family.cq), EBUSY, "cq 1 still has 2 users");
+	assert_refused(prdma_dealloc_pd(family.pd), EBUSY, "pd 1 still has 2 users");
 	assert_ok(family_remove(&family, PRDMA_RES_QP));
-	assert_refused(prdma_dealloc_pd(family.pd), EBUSY, "pd 0 still has 1 user");
+	assert_refused(prdma_dealloc_pd(family.pd), EBUSY, "pd 1 still has 1 user");
 	cr_assert_eq(toy.calls[TOY_DESTROY_CQ] + toy.calls[TOY_DEALLOC_PD], 0);
 	cr_assert_eq(prdma_res_count(family.dev, PRDMA_RES_PD), 1);
 	family_end(&family);

@@ -58,8 +58,8 @@ Test(core_res, a_row_names_the_parents_and_counts_the_users)
 		const struct prdma_res_info info = listed(family_member(&second, type));
 
 		cr_assert_eq(info.users, users[type]);
-		cr_assert_eq(info.ctx_id, 1);
-		cr_assert_eq(info.pd_id, type == PRDMA_RES_QP || type == PRDMA_RES_MR ? 2 : 0);
+		cr_assert_eq(info.ctx_id, 2);
+		cr_assert_eq(info.pd_id, type == PRDMA_RES_QP || type == PRDMA_RES_MR ? 3 : 0);
 		cr_assert_eq(info.cqe, type == PRDMA_RES_CQ ? 8 : 0);
 		cr_assert_eq(info.length, type == PRDMA_RES_MR ? 1000 : 0);
 	}

@@ -1,0 +1,352 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* Why a QP has failed or is not moving: a list of conditions, of which the first that holds is it.
+ */
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <rte_string_fns.h>
+
+#include "counters.h"
+#include "transport/qp.h"
+
+#define LONG_UNPOLLED SECONDS(1)
+#define LONG_UNANSWERED MILLISECONDS(200)
+#define LATELY SECONDS(1)
+#define DROP_REMEMBERED SECONDS(10)
+
+#define THEN_RESET "; then reset the QP, or make a new one"
+
+struct patient {
+	const struct net_qp *qp;
+	uint64_t now;
+	struct ip_text peer;
+	struct prdma_qp_status *status;
+};
+
+/* clang-format off */
+static const char *const failure_advice[IBV_WC_GENERAL_ERR + 1] = {
+	[IBV_WC_LOC_LEN_ERR] = "send less in one datagram",
+	[IBV_WC_LOC_PROT_ERR] = "check the request's lkey, range and access flags, and that its "
+				"region outlives it" THEN_RESET,
+	[IBV_WC_MW_BIND_ERR] = "check the window's key, and that its region allows binding"
+			       THEN_RESET,
+	[IBV_WC_BAD_RESP_ERR] = "give both ends the same path MTU" THEN_RESET,
+	[IBV_WC_REM_INV_REQ_ERR] = "ask the peer why it refused, and compare the two QPs' attributes"
+				   THEN_RESET,
+	[IBV_WC_REM_ACCESS_ERR] = "check that the rkey and address are the peer's present ones, and "
+				  "that its region has the remote right" THEN_RESET,
+	[IBV_WC_REM_OP_ERR] = "look at the receives that the peer posts" THEN_RESET,
+	[IBV_WC_RETRY_EXC_ERR] = "check that the peer is alive and reachable, and compare the two "
+				 "ports' drop counters" THEN_RESET,
+	[IBV_WC_RNR_RETRY_EXC_ERR] = "have the peer post its receives sooner, or set rnr_retry to 7"
+				     THEN_RESET,
+	[IBV_WC_FATAL_ERR] = "make the CQ larger or poll it sooner; then make a new CQ and QP",
+	[IBV_WC_GENERAL_ERR] = "mend the peer's request, or the memory or receive that it met here"
+			       THEN_RESET,
+};
+
+static const struct {
+	const char *because;
+	const char *advice;
+} drop_causes[STAT_COUNT] = {
+	[STAT_DROP_QP_STATE] = {"it is not ready for them", "modify it to RTR before the peer sends"},
+	[STAT_DROP_WRONG_PEER] = {"they do not come from its peer's address to its own",
+				  "check dgid and sgid_index at both ends"},
+	[STAT_DROP_WRONG_SERVICE] = {"they are of another transport",
+				     "check the sender's QP type and dest_qp_num"},
+	[STAT_DROP_BAD_PKEY] = {"they are for another partition", "have the sender use P_Key 0xffff"},
+	[STAT_DROP_BAD_QKEY] = {"they have another Q_Key", "give the sender this QP's qkey"},
+	[STAT_DROP_BAD_ICRC] = {"their ICRC is wrong",
+				"look for a bad link, or a box that rewrites IP headers; for a sender "
+				"that computes no ICRC, see the icrc devarg"},
+	[STAT_DROP_BAD_CHECKSUM] = {"their IP checksum is wrong", "look for a bad link"},
+	[STAT_DROP_TOO_LONG] = {"they are longer than the port's path MTU",
+				"raise the mtu devarg, or send less"},
+	[STAT_DROP_NO_RECEIVE] = {"no receive is posted", "post receives sooner, or more of them"},
+	[STAT_DROP_RECEIVE_TOO_SHORT] = {"they do not fit its receives",
+					 "post larger ones; on UD they need 40 bytes more"},
+	[STAT_DROP_INVALID_REQUEST] = {"they are invalid requests", "see the process's log"},
+	[STAT_DROP_ACCESS_DENIED] = {"they ask for memory that they may not have",
+				     "check the sender's rkey and address"},
+};
+/* clang-format on */
+
+static __rte_format_printf(3, 4) bool find(const struct patient *patient, const char *advice,
+					   const char *format, ...)
+{
+	struct prdma_qp_status *status = patient->status;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(status->reason, sizeof(status->reason), format, args);
+	va_end(args);
+	rte_strscpy(status->advice, advice != NULL ? advice : "", sizeof(status->advice));
+	return true;
+}
+
+/* Another thread may have read the clock later, and still have had the lane first. */
+static uint64_t
+since(const struct patient *patient, uint64_t then)
+{
+	return patient->now - RTE_MIN(then, patient->now);
+}
+
+static bool
+has_sends(const struct net_qp *qp)
+{
+	return !work_queue_empty(&qp->sq);
+}
+
+static bool
+is_stopped(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	return qp->state == IBV_QPS_ERR && qp->failure == IBV_WC_WR_FLUSH_ERR &&
+	       find(patient, NULL, "%s", qp->cause);
+}
+
+static bool
+has_failed(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	return qp->cause[0] != '\0' && find(patient, failure_advice[qp->failure], "%s", qp->cause);
+}
+
+/* A drop matters if nothing good has come since. It fades, unless nothing good ever came. */
+static bool
+is_dropping(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	if (drop_causes[qp->last_drop].because == NULL || qp->dropped_at < qp->heard_at ||
+	    (qp->stats[STAT_RDMA_RECVS] + qp->stats[STAT_RX_WRITE_REQUESTS] + qp->req.answered !=
+		     0 &&
+	     since(patient, qp->dropped_at) > DROP_REMEMBERED))
+		return false;
+	return find(patient, drop_causes[qp->last_drop].advice,
+		    "packets for it are dropped (%s), because %s", net_stat_name(qp->last_drop),
+		    drop_causes[qp->last_drop].because);
+}
+
+static bool
+is_unconnected(const struct patient *patient)
+{
+	return patient->qp->state < IBV_QPS_RTR &&
+	       find(patient, "to use it, modify it to RTR and RTS",
+		    "it is in %s, where it neither sends nor receives",
+		    prdma_qp_state_str(patient->qp->state));
+}
+
+static bool
+is_not_polled(const struct patient *patient)
+{
+	static const char advice[] = "keep calling prdma_poll_lane() on every lane";
+	const struct lane *lane = patient->qp->lane;
+
+	if (lane->usage.polls == 0)
+		return find(patient, advice, "its lane, %u, has never been polled", lane->index);
+	return since(patient, lane->now) >= LONG_UNPOLLED &&
+	       find(patient, advice, "its lane, %u, was last polled %u s ago", lane->index,
+		    (unsigned int)(since(patient, lane->now) / SECONDS(1)));
+}
+
+static bool
+has_no_link(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	return !atomic_load(&qp->lane->dev->link_up) &&
+	       (qp->path.frame_flags & FRAME_TO_SELF) == 0 &&
+	       find(patient, "check the cable and the other end's port", "the port's link is down");
+}
+
+static bool
+has_no_neighbour(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+	const struct path *path = &qp->path;
+
+	if (qp->service == SERVICE_UD && has_sends(qp))
+		path = datagram_path(qp, work_queue_oldest(&qp->sq));
+	return path->next_hop != NULL && atomic_load(&path->next_hop->mac) == 0 &&
+	       (has_sends(qp) || qp->resp.ack_owed || neighbour_is_silent(path->next_hop)) &&
+	       find(patient,
+		    "check the peer's address, subnet and VLAN; if it does not answer such "
+		    "questions, "
+		    "give its MAC with the neighbour devarg",
+		    "there is %s", path_silence(path).text);
+}
+
+static bool
+has_no_buffer(const struct patient *patient)
+{
+	return has_sends(patient->qp) && patient->qp->lane->starved_since != 0 &&
+	       since(patient, patient->qp->lane->starved_since) >= MILLISECONDS(10) &&
+	       find(patient, "check that the port transmits, or raise the mbufs and txd devargs",
+		    "its lane has no mbuf, or the port takes no more frames");
+}
+
+static bool
+waits_for_receive(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	return qp->req.rnr_delay_us != 0 &&
+	       find(patient, "have the peer post receives sooner, and lower its min_rnr_timer",
+		    "QP %u at %s has no receive posted, and asks it to wait %g ms between tries",
+		    template_dest_qpn(&qp->path.header), patient->peer.text,
+		    qp->req.rnr_delay_us / 1e3);
+}
+
+static bool
+is_retrying(const struct patient *patient)
+{
+	const struct requester *req = &patient->qp->req;
+
+	return req->retries != 0 &&
+	       find(patient,
+		    req->answered ?
+			    "look for loss: compare the two ports' drop counters, and try a "
+			    "smaller window devarg" :
+			    "it has never answered: check its QP's number, state, dgid and "
+			    "rq_psn",
+		    "%s has not acknowledged PSN %u, which is on retry %u of %u",
+		    patient->peer.text, patient->status->acked_psn, req->retries, req->retry_cnt);
+}
+
+static bool
+is_unanswered(const struct patient *patient)
+{
+	const struct requester *req = &patient->qp->req;
+	uint64_t silence = since(patient, RTE_MAX(req->sent_at, patient->qp->heard_at));
+
+	return patient->status->packets_in_flight != 0 && silence >= LONG_UNANSWERED &&
+	       find(patient,
+		    req->timeout == 0 ? "give it a timeout: with 0 it never sends a packet again" :
+					"check the peer, or give the QP a shorter timeout",
+		    "%s has not acknowledged PSN %u for %u ms", patient->peer.text,
+		    patient->status->acked_psn, (unsigned int)(silence / MILLISECONDS(1)));
+}
+
+static bool
+has_no_receive(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	return qp->resp.nak_given &&
+	       (qp->resp.syndrome & SYNDROME_KIND_MASK) == SYNDROME_KIND_RNR &&
+	       work_queue_empty(&qp->rq) &&
+	       find(patient, qp->srq != NULL ? "post receives to its SRQ" : "post receives",
+		    "%s is sending to it, but it has no receive posted", patient->peer.text);
+}
+
+static bool
+misses_packet(const struct patient *patient)
+{
+	const struct responder *resp = &patient->qp->resp;
+
+	return resp->nak_given && resp->syndrome == SYNDROME_NAK_SEQUENCE &&
+	       find(patient,
+		    resp->msn == 0 ? "check that its rq_psn is the peer's sq_psn" :
+				     "look for loss, and check that the peer's QP has not failed",
+		    "it is waiting for PSN %u, and %s has sent only later ones", resp->expected_psn,
+		    patient->peer.text);
+}
+
+static bool
+is_paused(const struct patient *patient)
+{
+	return patient->qp->state == IBV_QPS_SQD &&
+	       find(patient, "to send again, modify it to RTS",
+		    "it is in SQD, where it starts no request; %u are queued",
+		    patient->status->sends_queued);
+}
+
+static bool
+is_moving(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+	uint64_t last = RTE_MAX(qp->req.sent_at, qp->heard_at);
+
+	return (has_sends(qp) || (last != 0 && since(patient, last) < LATELY)) &&
+	       find(patient, NULL, "it is moving packets, and nothing is wrong");
+}
+
+static bool
+is_idle(const struct patient *patient)
+{
+	return find(patient, NULL, "%s, and nothing is arriving",
+		    patient->qp->state == IBV_QPS_RTR ? "it is in RTR, where it only receives" :
+							"it has nothing to send");
+}
+
+static const struct {
+	const char *name;
+	bool (*holds)(const struct patient *patient);
+	bool troubled;
+} conditions[] = {
+	{"stopped", is_stopped},
+	{"failed", has_failed, true},
+	{"dropping", is_dropping, true},
+	{"unconnected", is_unconnected},
+	{"not_polled", is_not_polled, true},
+	{"link_down", has_no_link, true},
+	{"no_neighbour", has_no_neighbour, true},
+	{"no_buffer", has_no_buffer, true},
+	{"rnr_wait", waits_for_receive, true},
+	{"retrying", is_retrying, true},
+	{"unanswered", is_unanswered, true},
+	{"no_receive", has_no_receive, true},
+	{"out_of_sequence", misses_packet, true},
+	{"paused", is_paused},
+	{"moving", is_moving},
+	{"idle", is_idle},
+};
+
+static void
+measure(const struct net_qp *qp, struct patient *patient)
+{
+	struct prdma_qp_status *status = patient->status;
+	const struct requester *req = &qp->req;
+
+	if (qp->path.header.ip_offset != 0) {
+		struct ip_address peer = template_destination(&qp->path.header);
+
+		memcpy(status->peer.raw, &peer, sizeof(status->peer));
+		patient->peer = ip_format(&peer);
+	}
+	status->acked_psn = (qp->reliable ? req->acked_psn : req->fresh_psn) & PSN_MASK;
+	status->next_psn = (qp->reliable ? req->next_psn : req->fresh_psn) & PSN_MASK;
+	status->sends_queued = qp->sq.posted - qp->sq.completed;
+	status->receives_posted = qp->rq.posted - qp->rq.completed;
+	status->retries = RTE_MIN(req->retries, req->retry_cnt);
+	status->rnr_retries = RTE_MIN(req->rnr_retries, req->rnr_retry);
+	if (qp_has_started_requests(qp)) {
+		status->sends_in_flight = req->started - qp->sq.completed;
+		status->packets_in_flight = req->fresh_psn - req->acked_psn;
+		status->fetches_in_flight = req->fetches_in_flight;
+	}
+}
+
+void
+net_query_qp_status(struct prdma_qp *core, struct prdma_qp_status *status)
+{
+	struct net_qp *qp = net_qp_of(core);
+	struct patient patient = {.qp = qp, .status = status};
+	unsigned int i = 0;
+
+	prdma_query_clock(core->obj.dev, &patient.now);
+	lane_lock(qp->lane);
+	measure(qp, &patient);
+	while (!conditions[i].holds(&patient))
+		i++;
+	lane_unlock(qp->lane);
+	rte_strscpy(status->condition, conditions[i].name, sizeof(status->condition));
+	status->troubled = conditions[i].troubled;
+}

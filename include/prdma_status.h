@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_STATUS_H
+#define PRDMA_STATUS_H
+
+/**
+ * @file
+ * A look inside a running device: its links, neighbours and lanes, and how a QP is doing.
+ * Each call takes sizeof the struct that it fills.
+ */
+
+#include <prdma_verbs.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** What lies beneath a port. */
+struct prdma_link_status {
+	char netdev[64]; /**< The ethdev's name. */
+	char pmd[PRDMA_NAME_SIZE];
+	uint8_t mac[6];
+	uint32_t mtu;
+	uint32_t megabits; /**< 0 if unknown. */
+};
+
+PRDMA_API int prdma_query_link(struct prdma_device *dev, uint8_t port,
+			       struct prdma_link_status *status, size_t size);
+
+enum prdma_neighbour_state {
+	PRDMA_NEIGHBOUR_INCOMPLETE,
+	PRDMA_NEIGHBOUR_REACHABLE,
+	PRDMA_NEIGHBOUR_FAILED,
+	PRDMA_NEIGHBOUR_PERMANENT,
+};
+
+struct prdma_neighbour_status {
+	union ibv_gid address;
+	uint8_t mac[6]; /**< Zero until it has answered. */
+	uint16_t vlan;
+	enum prdma_neighbour_state state;
+	uint32_t users;
+};
+
+/** A state's name, such as "REACHABLE". */
+PRDMA_API const char *prdma_neighbour_state_str(enum prdma_neighbour_state state);
+
+/** Walks a port's neighbours as prdma_res_next() does its objects. */
+PRDMA_API int prdma_neighbour_next(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
+				   struct prdma_neighbour_status *status, size_t size);
+
+/** Bursts are counted by size: 1 frame, 2 or 3, 4 to 7, and so on. */
+#define PRDMA_BURST_SIZES 6
+
+struct prdma_lane_status {
+	uint64_t polls;
+	uint64_t busy_polls; /**< Those that moved a frame. */
+	/** From the start of each of those to the next poll, but at most 1 ms for each. */
+	uint64_t busy_ns;
+	uint64_t elapsed_ns;   /**< Since the first poll. */
+	uint64_t last_poll_ns; /**< How long ago it began. */
+	uint64_t rx_bursts[PRDMA_BURST_SIZES];
+	uint64_t tx_bursts[PRDMA_BURST_SIZES];
+};
+
+PRDMA_API int prdma_query_lane(struct prdma_device *dev, unsigned int lane,
+			       struct prdma_lane_status *status, size_t size);
+
+struct prdma_qp_status {
+	/** One word, such as "idle", "moving", "failed" or "rnr_wait". doc/operating.md has all. */
+	char condition[PRDMA_NAME_SIZE];
+	uint32_t troubled; /**< 1 if the condition needs attention. */
+
+	union ibv_gid peer; /**< Zero unless it is connected. */
+	uint32_t acked_psn; /**< The oldest that is not acknowledged. */
+	uint32_t next_psn;  /**< The next to be sent, which goes back after a loss. */
+	uint32_t sends_queued;
+	uint32_t sends_in_flight; /**< Those of them that have been started. */
+	uint32_t packets_in_flight;
+	uint32_t fetches_in_flight; /**< READs and atomics. */
+	uint32_t receives_posted;   /**< On its own queue. */
+	uint32_t retries;	    /**< Used since it last made progress, as are rnr_retries. */
+	uint32_t rnr_retries;
+
+	/** The condition in a sentence. For a QP that failed, it is prdma_qp_error_cause()'s. */
+	char reason[PRDMA_CAUSE_SIZE];
+	char advice[PRDMA_CAUSE_SIZE]; /**< What to try; empty if nothing is wrong. */
+};
+
+/** Says why a QP has failed or is not moving, or that all is well. */
+PRDMA_API int prdma_query_qp_status(struct prdma_qp *qp, struct prdma_qp_status *status,
+				    size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* PRDMA_STATUS_H */

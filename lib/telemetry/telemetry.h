@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_TELEMETRY_H
+#define PRDMA_TELEMETRY_H
+
+/*
+ * The /prdma/ commands, which doc/telemetry.md describes. They know no socket: each turns a request
+ * into a JSON object, of a shape and size that DPDK's telemetry library carries whole.
+ */
+
+#include <jansson.h>
+
+#include "verbs/core.h"
+
+enum param {
+	PARAM_DEV,
+	PARAM_PORT,
+	PARAM_FROM,
+	PARAM_LQPN,
+	PARAM_CNTN,
+	PARAM_ONLY,
+	PARAM_MS,
+	PARAM_ON,
+	PARAM_BY_TYPE,
+	PARAM_BY_PID,
+	PARAM_OPTIONAL,
+	PARAM_SNAPLEN,
+	PARAMS,
+};
+
+#define TAKES(name) (1U << PARAM_##name)
+
+enum {
+	REQUEST_SIZE = 1024
+};
+
+struct request {
+	const struct command *command;
+	struct prdma_device *dev; /* referenced, if the command takes one */
+	uint8_t port;
+	char *text[PARAMS]; /* NULL if it was not given */
+	uint64_t number[PARAMS];
+	char buffer[REQUEST_SIZE];
+};
+
+/* Fills in the reply, or fails as any call does. */
+typedef int command_handler(const struct request *request, json_t *reply);
+
+struct command {
+	const char *name;
+	command_handler *answer;
+	unsigned int takes;
+	unsigned int needs;
+	const char *help;
+	enum prdma_res_type type; /* of a listing of resources */
+};
+
+/* commands.c. The table ends with a NULL name. */
+extern const struct command telemetry_commands[];
+
+const struct command *telemetry_find(const char *name);
+
+/* The reply, which may be one that tells of an error; or NULL for lack of memory. */
+json_t *telemetry_answer(const struct command *command, const char *params);
+
+/* request.c. Pair with prdma_put_device(request->dev), whatever the result. */
+int request_parse(struct request *request, const struct command *command, const char *params);
+
+/* device.c */
+command_handler answer_info, answer_dev, answer_port, answer_gids, answer_neighbours, answer_lanes;
+
+/* res.c */
+command_handler answer_res_counts, answer_res, answer_qp, answer_activity;
+void put_resource(json_t *row, const struct prdma_res_info *info);
+
+/* stats.c */
+command_handler answer_stats, answer_optional, answer_counter_mode, answer_counter;
+command_handler set_lifespan, set_optional, set_counter_mode, set_bind, set_unbind;
+
+/* capture.c */
+command_handler set_capture;
+/* Returns when the device's captures have ended. */
+void captures_end(const struct prdma_device *dev);
+
+#endif /* PRDMA_TELEMETRY_H */
