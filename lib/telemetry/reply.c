@@ -62,28 +62,7 @@ put_nonzero(json_t *object, const char *key, uint64_t number)
 		put_number(object, key, number);
 }
 
-/* The length of the character that starts a text, or 0 if it is a control or not UTF-8. */
-static size_t
-printable_length(const uint8_t *text)
-{
-	static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-	size_t length;
-	uint32_t code;
-
-	if (text[0] < 0x80)
-		return text[0] >= ' ' && text[0] != 0x7f;
-	if (text[0] < 0xc0 || text[0] >= 0xf8)
-		return 0;
-	length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-	code = text[0] & 0x7f >> length;
-	for (size_t i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3f);
-	}
-	return code >= least[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
-}
-
+/* Only ASCII may pass: where char is signed, DPDK makes garbage of other bytes, and of the JSON. */
 static json_t *
 make_text(const char *text)
 {
@@ -91,15 +70,12 @@ make_text(const char *text)
 	size_t used = 0, cut_at = 0;
 
 	while (*text != '\0' && used < REPLY_TEXT_SIZE) {
-		size_t length = printable_length((const uint8_t *)text);
+		uint8_t byte = *text++;
 
-		if (length == 0) {
-			used += snprintf(out + used, ESCAPE_LEN + 1, "\\x%02x", (uint8_t)*text++);
-		} else {
-			memcpy(out + used, text, length);
-			used += length;
-			text += length;
-		}
+		if (byte >= ' ' && byte <= '~')
+			out[used++] = (char)byte;
+		else
+			used += snprintf(out + used, ESCAPE_LEN + 1, "\\x%02x", byte);
 		if (used + ELLIPSIS_LEN < REPLY_TEXT_SIZE)
 			cut_at = used;
 	}
