@@ -132,6 +132,22 @@ is_name(const char *text, const char *name, size_t length)
 	return text_length == length && memcmp(text, name, length) == 0;
 }
 
+/* A name may be typed as it is shown, or as it is: telemetry writes other than ASCII as \xNN. */
+static bool
+is_owner(const char *item, const char *shown)
+{
+	char escaped[4 * ITEM_SIZE], *end = escaped;
+
+	for (; *item != '\0'; item++) {
+		if (*item >= ' ' && *item <= '~')
+			*end++ = *item;
+		else
+			end += sprintf(end, "\\x%02x", (unsigned char)*item);
+	}
+	*end = '\0';
+	return is_name(escaped, shown, strlen(shown));
+}
+
 static bool
 is_at_address(const char *address, const char *endpoint)
 {
@@ -154,7 +170,7 @@ item_matches(const struct field *field, char *item, const json_t *value)
 	if (text == NULL)
 		return false;
 	if (field->kind == FIELD_NAME)
-		return is_name(item, text, strlen(text));
+		return is_owner(item, text);
 	return strcasecmp(item, text) == 0 ||
 	       (field->kind == FIELD_ENDPOINT && is_at_address(item, text));
 }

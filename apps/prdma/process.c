@@ -2,7 +2,6 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -80,38 +79,16 @@ lose(struct process *process, int error)
 	return NULL;
 }
 
-/* Jansson's integers are signed. One that is too large becomes a string, and so stays exact. */
-static json_t *
-parse_reply(char *text, size_t length, size_t size)
-{
-	json_error_t error;
-	json_t *reply;
-
-	while ((reply = json_loadb(text, length, 0, &error)) == NULL &&
-	       json_error_code(&error) == json_error_numeric_overflow && length + 2 <= size) {
-		size_t end = error.position, start = end;
-
-		while (start > 0 && isdigit((unsigned char)text[start - 1]))
-			start--;
-		memmove(text + end + 2, text + end, length - end);
-		memmove(text + start + 1, text + start, end - start);
-		text[start] = text[end + 1] = '"';
-		length += 2;
-	}
-	return reply;
-}
-
 static json_t *
 receive(struct process *process)
 {
-	size_t size = 2 * process->max_reply;
-	char *text = must_allocate(size);
+	char *text = must_allocate(process->max_reply);
 	ssize_t length = TEMP_FAILURE_RETRY(recv(process->fd, text, process->max_reply, 0));
 	json_t *reply;
 
 	if (length <= 0) {
 		reply = lose(process, length < 0 ? errno : EPIPE);
-	} else if ((reply = parse_reply(text, length, size)) == NULL) {
+	} else if ((reply = json_loadb(text, length, 0, NULL)) == NULL) {
 		process->error = EBADMSG;
 		fail("process %d answered with something other than JSON", process->pid);
 	}
@@ -228,11 +205,7 @@ process_each_row(struct process *process, const char *request, visit_t visit, vo
 uint64_t
 member_number(const json_t *object, const char *key)
 {
-	const json_t *value = json_object_get(object, key);
-
-	if (json_is_string(value))
-		return strtoull(json_string_value(value), NULL, 10);
-	return json_integer_value(value);
+	return json_integer_value(json_object_get(object, key));
 }
 
 const char *

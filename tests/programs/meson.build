@@ -20,6 +20,8 @@ foreach name, suite : {
         'demo': 'programs',
         'memif': 'programs',
         'netns': 'netns',
+        'prdma': 'programs',
+        'prdma_stat': 'programs',
         'prompt': 'programs',
 }
     script = files('test_@0@.py'.format(name))

@@ -4,6 +4,7 @@
 """Kernel-backed ports, on a veth between two network namespaces of the test's own."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -11,8 +12,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from harness import converse, expect, main, run, serial_case, skip, testrdma, tool
+from harness import (
+    converse, expect, main, prdma_json, prdma_text, run, serial_case, skip, testrdma, tool
+)
 from peers import ADDRESSES, connected, run_every_operation
+from scenes import finish
 
 NAMESPACES = [f"prdma-test-{os.getpid()}-{side}" for side in range(2)]
 LINK = "veth0"
@@ -37,6 +41,7 @@ def wired_namespaces() -> Iterator[None]:
         peer = ["peer", "name", LINK, "netns", NAMESPACES[1]]
         run([ip, "-n", NAMESPACES[0], "link", "add", LINK, "type", "veth", *peer])
         for name in NAMESPACES:
+            run([ip, "-n", name, "link", "set", LINK, "addrgenmode", "none"])
             run([ip, "-n", name, "link", "set", LINK, "up"])
         yield
 
@@ -59,6 +64,40 @@ def af_packet() -> None:
 @serial_case
 def af_xdp() -> None:
     check_driver("net_af_xdp")
+
+
+def stock_telemetry(prefix: str) -> dict[str, int]:
+    replies = run([tool("dpdk-telemetry.py"), "-f", prefix], stdin="/prdma/stats\n").stdout
+    stats = json.loads(replies.splitlines()[-1])["/prdma/stats"]
+    return {**stats["counters"], **stats["pmd_counters"]}
+
+
+@serial_case
+def known_traffic_is_counted_exactly() -> None:
+    def argv(side: int) -> list[str]:
+        # With fixed neighbours, and no address in the kernel, the wire has nothing but RoCE.
+        device = (f"port=net_af_packet0,addr={ADDRESSES[side]}/24,mac=02:00:00:00:00:0{side},"
+                  f"neighbour={ADDRESSES[1 - side]}@02:00:00:00:00:0{1 - side}")
+        port = ["--vdev", f"net_af_packet0,iface={LINK}"]
+        return inside(side, *testrdma("--dev", device, eal=port, prefix=f"side{side}"))
+
+    # Each SEND is one frame: Ethernet, IPv4, UDP, BTH, the payload, ICRC. An ACK has an AETH.
+    sends, headers = 25, 14 + 20 + 8 + 12 + 4
+    sent_bytes = [sends * (headers + 4), sends * (headers + 1000)]
+    with wired_namespaces(), connected(argv(0), argv(1), 1024, timeout=22) as (server, client):
+        finish(server, "post recv q size 1000\n" * sends)
+        finish(client, "post send q size 1000\npoll q\n" * sends)
+        for side in range(2):
+            prdma_text(f"--file-prefix side{side} stat set lifespan 0")
+            expected = {
+                "sent_pkts": sends, "tx_good_packets": sends,
+                "rcvd_pkts": sends, "rx_good_packets": sends,
+                "sent_bytes": sent_bytes[side], "tx_good_bytes": sent_bytes[side],
+                "rcvd_bytes": sent_bytes[1 - side], "rx_good_bytes": sent_bytes[1 - side],
+            }
+            ours, = prdma_json(f"--file-prefix side{side} stat show")
+            for counters in ours, stock_telemetry(f"side{side}"):
+                assert {name: counters[name] for name in expected} == expected
 
 
 @serial_case
