@@ -101,6 +101,20 @@ run_show(struct args *args)
 	return fleet_show_devices(&filters.target, show_counters, &filters);
 }
 
+/* Automatic mode is set in all processes, but only one that has a counter is in manual mode. */
+static json_t *
+read_mode(const struct device *dev, unsigned int port)
+{
+	for (unsigned int i = 0;; i++) {
+		json_t *mode = process_ask(dev->processes[i], "/prdma/counter_mode,dev=%s,port=%u",
+					   dev->name, port);
+
+		if (i + 1 == dev->process_count || strcmp(member_text(mode, "mode"), "none") != 0)
+			return mode;
+		json_decref(mode);
+	}
+}
+
 static int
 show_mode(void *arg __rte_unused, const struct device *dev, unsigned int port)
 {
@@ -109,7 +123,7 @@ show_mode(void *arg __rte_unused, const struct device *dev, unsigned int port)
 		{"pid", "by_pid"},
 		{"optional-counters", "optional"},
 	};
-	json_t *mode = device_ask(dev, "/prdma/counter_mode,port=%u", port);
+	json_t *mode = read_mode(dev, port);
 	json_t *row;
 
 	if (mode == NULL)

@@ -219,6 +219,9 @@ def a_shared_device_is_merged():
         assert column("stat", "sent_pkts") == [2 * (1 + 2)]
         assert set(column("lane", "process")) == {one.process.pid, two.process.pid}
         refused("stat qp bind lqpn 17", "both have it")
+        prdma_text("--file-prefix two stat qp bind lqpn 17")
+        assert column("stat qp mode", "mode") == ["manual"]
+        assert column("stat qp", "pid") == [two.process.pid]
 
 
 @case
