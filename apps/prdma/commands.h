@@ -17,6 +17,9 @@ extern const struct command lane_command;
 extern const struct command res_command;
 extern const struct command stat_command;
 extern const struct command stat_qp_command;
+extern const struct command top_command;
+extern const struct command why_command;
+extern const struct command metrics_command;
 extern const struct command capture_command;
 
 #endif /* APPS_PRDMA_COMMANDS_H */

@@ -27,6 +27,9 @@ static const struct command *const commands[] = {
 	&lane_command,
 	&res_command,
 	&stat_command,
+	&top_command,
+	&why_command,
+	&metrics_command,
 	&capture_command,
 	NULL,
 };

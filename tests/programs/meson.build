@@ -19,10 +19,13 @@ foreach name, suite : {
         'commands': 'programs',
         'demo': 'programs',
         'memif': 'programs',
+        'metrics': 'programs',
         'netns': 'netns',
         'prdma': 'programs',
         'prdma_stat': 'programs',
         'prompt': 'programs',
+        'top': 'programs',
+        'why': 'programs',
 }
     script = files('test_@0@.py'.format(name))
     listing = run_command(python, '-B', script, '--list', check: true).stdout()

@@ -1,0 +1,384 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* prdma metrics: Prometheus's text format, which wants each family's samples together. */
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "prdma/activity.h"
+#include "prdma/commands.h"
+#include "prdma/output.h"
+
+struct family {
+	const char *name; /* After "prdma_" and the scope. A counter's ends in "_total". */
+	const char *help;
+	const char *source; /* The member of a reply that has the value. */
+	int decimals;	    /* The value is in 10^-decimals of the base unit. */
+};
+
+/* clang-format off */
+static const struct family counter_families[] = {
+	{"sent_packets_total", "RoCE packets sent.", "sent_pkts"},
+	{"sent_bytes_total", "Bytes of RoCE packets sent, with headers.", "sent_bytes"},
+	{"received_packets_total", "RoCE packets that reached a QP.", "rcvd_pkts"},
+	{"received_bytes_total", "Bytes of RoCE packets that reached a QP, with headers.",
+	 "rcvd_bytes"},
+	{"retransmitted_packets_total", "Requests sent again.", "retransmitted_pkts"},
+	{"rnr_wait_seconds_total", "Time that requests waited for the peer to post a receive.",
+	 "rnr_wait_us", 6},
+	{"failures_total", "Times that a QP failed.", "qp_errors"},
+	{"ack_timeouts_total", "Times that no acknowledgement came in time.",
+	 "local_ack_timeout_err"},
+	{"link_downs_total", "Times that the link went down.", "link_downed"},
+	{"cq_overruns_total", "CQs that overran.", "cq_overruns"},
+	{"memory_faults_total", "Faults caught in registered memory.", "memory_faults"},
+	{},
+};
+
+static const struct family lane_families[] = {
+	{"polls_total", "Polls of the lane.", "polls"},
+	{"busy_polls_total", "Polls that moved a frame.", "busy_polls"},
+	{"busy_seconds_total", "Time spent on polls that moved a frame.", "busy_ns", 9},
+	{"last_poll_age_seconds", "Time since the lane was last polled.", "last_poll_ms", 3},
+	{},
+};
+
+static const struct family
+	process_info = {"info", "A process that answered, and its version of prdma."},
+	device_info = {"info", "A device's identity."},
+	resources = {"resources", "Objects that exist, by type."},
+	port_info = {"info", "What lies beneath a port."},
+	port_up = {"up", "1 if the port is ACTIVE."},
+	port_mtu = {"mtu_bytes", "The largest path MTU that the port allows now."},
+	port_speed = {"speed_bytes_per_second", "The link's speed."},
+	drops = {"dropped_packets_total", "Frames that prdma dropped, by reason."},
+	events = {"events_total", "prdma's other counters, by name."},
+	pmd_counters = {"pmd_xstats_total", "The PMD's extended statistics that only rise."},
+	pmd_gauges = {"pmd_xstats_level", "The PMD's extended statistics that rise and fall."},
+	troubled_qps = {"troubled_qps", "QPs that need attention; prdma why says why."},
+	troubles = {"troubles", "The troubled QPs, by condition."},
+	bursts = {"bursts_total", "Bursts, by direction and by how many frames they had."},
+	qp_info = {"info", "A QP's type, peer and owner."},
+	qp_troubled = {"troubled", "1 if the QP needs attention."};
+/* clang-format on */
+
+struct scrape {
+	json_t *families; /* By full name: its help, and its samples as [labels, value]. */
+	bool per_qp;
+};
+
+/* What samples are about. */
+struct subject {
+	struct scrape *scrape;
+	const char *scope;
+	json_t *labels;
+};
+
+/* Integers are scaled as text, since a double would round a large counter. */
+static json_t *
+format_value(uint64_t value, int decimals)
+{
+	uint64_t unit = 1;
+
+	for (int i = 0; i < decimals; i++)
+		unit *= 10;
+	if (decimals == 0)
+		return json_sprintf("%" PRIu64, value);
+	return json_sprintf("%" PRIu64 ".%0*" PRIu64, value / unit, decimals, value % unit);
+}
+
+/* Frees @more_labels, which may be NULL. */
+static void
+add_sample(const struct subject *subject, const struct family *family, json_t *more_labels,
+	   uint64_t value)
+{
+	json_t *families = subject->scrape->families, *labels = json_copy(subject->labels);
+	char name[128];
+
+	snprintf(name, sizeof(name), "prdma_%s_%s", subject->scope, family->name);
+	if (json_object_get(families, name) == NULL)
+		json_object_set_new(families, name,
+				    json_pack("{sss[]}", "help", family->help, "samples"));
+	if (more_labels != NULL)
+		json_object_update_new(labels, more_labels);
+	json_array_append_new(json_object_get(json_object_get(families, name), "samples"),
+			      json_pack("[oo]", labels, format_value(value, family->decimals)));
+}
+
+/* Takes the members that have a family of their own out of @reply. */
+static void
+move_samples(const struct subject *subject, const struct family *families, json_t *reply)
+{
+	for (const struct family *family = families; family->name != NULL; family++) {
+		if (json_object_get(reply, family->source) == NULL)
+			continue;
+		add_sample(subject, family, NULL, member_number(reply, family->source));
+		json_object_del(reply, family->source);
+	}
+}
+
+static void
+add_labelled(const struct subject *subject, const struct family *family, const char *label,
+	     json_t *values)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(values, key, value)
+		add_sample(subject, family, json_pack("{ss}", label, key),
+			   member_number(values, key));
+}
+
+static void
+add_info(const struct subject *subject, const struct family *family, const json_t *reply,
+	 const char *const *keys)
+{
+	json_t *labels = json_object();
+
+	for (; *keys != NULL; keys++)
+		if (json_object_get(reply, *keys) != NULL)
+			json_object_set(labels, *keys, json_object_get(reply, *keys));
+	add_sample(subject, family, labels, 1);
+}
+
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static int
+add_stats(const struct subject *subject, const struct device *dev, unsigned int port)
+{
+	static const char drop[] = "drop_";
+	json_t *stats = device_stats(dev, port);
+	json_t *counters = json_object_get(stats, "counters"), *value;
+	const char *name;
+
+	if (stats == NULL)
+		return -1;
+	move_samples(subject, counter_families, counters);
+	json_object_foreach(counters, name, value) {
+		uint64_t number = member_number(counters, name);
+
+		if (strncmp(name, drop, strlen(drop)) == 0)
+			add_sample(subject, &drops,
+				   json_pack("{ss}", "reason", name + strlen(drop)), number);
+		else
+			add_sample(subject, &events, json_pack("{ss}", "name", name), number);
+	}
+	add_labelled(subject, &pmd_counters, "name", json_object_get(stats, "pmd_counters"));
+	add_labelled(subject, &pmd_gauges, "name", json_object_get(stats, "pmd_gauges"));
+	json_decref(stats);
+	return 0;
+}
+
+static int
+add_lane(void *scrape, const struct device *dev, struct process *process, json_t *row)
+{
+	static const char *const sizes[] = {"1", "2-3", "4-7", "8-15", "16-31", "32+"};
+	struct subject lane = {scrape, "lane", row_of_process(dev, 0, process)};
+
+	json_object_set(lane.labels, "lane", json_object_get(row, "lane"));
+	move_samples(&lane, lane_families, row);
+	for (const char *const *way = KEYS("rx", "tx"); *way != NULL; way++) {
+		for (unsigned int i = 0; i < RTE_DIM(sizes); i++) {
+			char key[32];
+
+			snprintf(key, sizeof(key), "%s_burst_%u", *way, 1U << i);
+			add_sample(&lane, &bursts,
+				   json_pack("{ssss}", "direction", *way, "frames", sizes[i]),
+				   member_number(row, key));
+		}
+	}
+	json_decref(lane.labels);
+	return 0;
+}
+
+static int
+add_device(void *scrape, const struct device *dev, unsigned int port __rte_unused)
+{
+	json_t *counts = device_sum(dev, "/prdma/res");
+	struct subject device = {scrape, "device"};
+	int result;
+
+	if (counts == NULL)
+		return -1;
+	device.labels = row_new(dev, 0);
+	add_info(&device, &device_info, dev->attributes, KEYS("node_guid", "fw"));
+	add_labelled(&device, &resources, "type", counts);
+	result = add_stats(&device, dev, 0);
+	json_decref(device.labels);
+	json_decref(counts);
+	return result < 0 ? -1 : device_each_row(dev, "/prdma/lanes", add_lane, scrape);
+}
+
+struct census {
+	struct scrape *scrape;
+	unsigned int port;
+	uint64_t troubled;
+	json_t *by_condition;
+};
+
+static int
+add_qp(void *arg, const struct device *dev, struct process *process, json_t *row)
+{
+	const char *condition = member_text(row, "condition");
+	uint64_t troubled = member_number(row, "troubled");
+	struct census *census = arg;
+	struct subject qp = {census->scrape, "qp"};
+
+	if (troubled) {
+		json_int_t before = (json_int_t)member_number(census->by_condition, condition);
+
+		json_object_set_new(census->by_condition, condition, json_integer(before + 1));
+		census->troubled++;
+	}
+	if (!census->scrape->per_qp)
+		return 0;
+	qp.labels = row_of_process(dev, census->port, process);
+	json_object_set(qp.labels, "lqpn", json_object_get(row, "lqpn"));
+	add_info(&qp, &qp_info, row, KEYS("type", "peer", "rqpn", "pid", "comm"));
+	add_sample(&qp, &qp_troubled, NULL, troubled);
+	move_samples(&qp, counter_families, row);
+	json_decref(qp.labels);
+	return 0;
+}
+
+static int
+add_qps(const struct subject *subject, const struct device *dev, unsigned int port)
+{
+	struct census census = {subject->scrape, port, .by_condition = json_object()};
+	int result = activity_each_qp(dev, port, census.scrape->per_qp ? NULL : "troubled", add_qp,
+				      &census);
+
+	add_sample(subject, &troubled_qps, NULL, census.troubled);
+	add_labelled(subject, &troubles, "condition", census.by_condition);
+	json_decref(census.by_condition);
+	return result;
+}
+
+static int
+add_port(void *scrape, const struct device *dev, unsigned int port)
+{
+	json_t *link = device_ask(dev, "/prdma/port,port=%u", port);
+	uint64_t megabits = member_number(link, "megabits");
+	struct subject subject = {scrape, "port"};
+	int result;
+
+	if (link == NULL)
+		return -1;
+	subject.labels = row_new(dev, port);
+	add_info(&subject, &port_info, link, KEYS("netdev", "pmd", "mac"));
+	add_sample(&subject, &port_up, NULL, strcmp(member_text(link, "state"), "ACTIVE") == 0);
+	add_sample(&subject, &port_mtu, NULL, member_number(link, "active_mtu"));
+	if (megabits != 0)
+		add_sample(&subject, &port_speed, NULL, megabits * (1000000 / 8));
+	result = add_stats(&subject, dev, port) < 0 ? -1 : add_qps(&subject, dev, port);
+	json_decref(subject.labels);
+	json_decref(link);
+	return result;
+}
+
+static void
+add_processes(struct scrape *scrape, const struct fleet *fleet)
+{
+	struct subject subject = {scrape, "process", json_object()};
+
+	for (const struct process *each = fleet->found.processes; each != NULL; each = each->next)
+		add_info(&subject, &process_info, each->info, KEYS("pid", "comm", "version"));
+	json_decref(subject.labels);
+}
+
+/* Jansson holds only valid UTF-8, which the format takes whatever the locale. */
+static void
+print_label_value(const json_t *value)
+{
+	const unsigned char *c = (const unsigned char *)json_string_value(value);
+
+	if (c == NULL) {
+		printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+		return;
+	}
+	for (; *c != '\0'; c++) {
+		if (*c == '"' || *c == '\\')
+			printf("\\%c", *c);
+		else if (*c < ' ' || *c == 0x7f)
+			printf("\\\\x%02x", *c);
+		else if (*c == 0xc2 && c[1] < 0xa0) /* The C1 control characters. */
+			printf("\\\\xc2\\\\x%02x", *++c);
+		else
+			putchar(*c);
+	}
+}
+
+static void
+print_sample(const char *name, const json_t *sample)
+{
+	const char *label, *separator = "";
+	json_t *value;
+
+	printf("%s{", name);
+	json_object_foreach(json_array_get(sample, 0), label, value) {
+		/* node_exporter's name for it, so that dashboards can be shared. */
+		printf("%s%s=\"", separator, strcmp(label, "ifname") == 0 ? "device" : label);
+		print_label_value(value);
+		putchar('"');
+		separator = ",";
+	}
+	printf("} %s\n", json_string_value(json_array_get(sample, 1)));
+}
+
+static void
+print_families(json_t *families)
+{
+	json_t *family, *sample;
+	const char *name;
+	size_t i;
+
+	json_object_foreach(families, name, family) {
+		bool is_counter = strcmp(strrchr(name, '_'), "_total") == 0;
+
+		printf("# HELP %s %s\n", name, member_text(family, "help"));
+		printf("# TYPE %s %s\n", name, is_counter ? "counter" : "gauge");
+		json_array_foreach(json_object_get(family, "samples"), i, sample)
+			print_sample(name, sample);
+	}
+}
+
+static int
+run_metrics(struct args *args)
+{
+	struct scrape scrape = {};
+	struct target target = {};
+	const struct keyword keywords[] = {
+		TARGET_KEYWORDS(&target),
+		{.name = "per-qp", .on = &scrape.per_qp},
+		{},
+	};
+	struct fleet fleet;
+	int result;
+
+	if (args_parse(args, keywords) < 0)
+		return -1;
+	if (options.json)
+		return fail("metrics has no JSON form: use prdma -j statistic");
+	if (fleet_open(&fleet, &target) < 0)
+		return -1;
+	scrape.families = json_object();
+	add_processes(&scrape, &fleet);
+	result = fleet_each_device(&fleet, add_device, &scrape);
+	if (result == 0)
+		result = fleet_each_port(&fleet, add_port, &scrape);
+	if (result == 0)
+		print_families(scrape.families);
+	json_decref(scrape.families);
+	return fleet_close(&fleet, result);
+}
+
+const struct command metrics_command = {
+	.name = "metrics",
+	.summary = "counters in Prometheus's text format",
+	.usage = "Usage: prdma metrics [link DEV[/PORT]] [per-qp on]\n"
+		 "\n"
+		 "The number of series does not grow with that of the QPs, unless per-qp is on.\n",
+	.run = run_metrics,
+};

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""prdma why, on QPs and ports that have been put in trouble."""
+
+import re
+import time
+
+from harness import (
+    HERE, PATIENCE, case, expect, expect_refusal, main, prdma, prdma_json, prdma_text,
+)
+from scenes import finish, imitate, objects, ring_pair
+
+
+def await_text(line, pattern):
+    deadline = time.monotonic() + PATIENCE
+    while not re.search(pattern, text := prdma_text(line), re.MULTILINE):
+        assert time.monotonic() < deadline, f"nothing matches {pattern!r}"
+        time.sleep(0.05)
+    return text
+
+
+@case
+def nothing_wrong():
+    with ring_pair():
+        await_text("why", r"\AAll is well.*\n\Z")
+        await_text("-j why", r"\A\[\]$")
+        await_text("why 17", r"\Aring0/1 QP 17 \(RC, prdma-testrdma\) idle: it has nothing to .*\n"
+                             r"ring1/1 QP 17 \(RC, \[tour\]\) idle: .*\.\n\Z")
+        qp, = prdma_json("why lqpn 0x11 link ring1/1")
+        assert (qp["ifname"], qp["lqpn"], qp["peer"]) == ("ring1", 17, "192.0.2.1")
+        expect_refusal(prdma("why", "99"), "there is no QP 99")
+        expect_refusal(prdma("why", "16777216"), "the QPN must be")
+        expect_refusal(prdma("why", "17x"), "the QPN must be")
+        expect_refusal(prdma("why", "not"), 'unexpected "not"')
+
+
+@case
+def qp_that_has_no_port_yet():
+    with objects(qps=1):
+        qp, = prdma_json("why link ring0 lqpn 17")
+        assert (qp["state"], qp["condition"], qp["troubled"]) == ("RESET", "unconnected", False)
+
+
+@case
+def both_ends_of_a_missing_receive():
+    with ring_pair() as app:
+        finish(app, "post send a")
+        await_text("why", r"^ring0/1 QP 17 .* rnr_wait: QP 17 at 192.0.2.2 has no receive.*\n"
+                          r"    Try: have the peer post .*\n"
+                          r"ring1/1 QP 17 .* no_receive: .*\n    Try: post receives\.$")
+        finish(app, "post recv b\npoll a")
+        await_text("why", "^All is well")
+
+
+@case
+def like_failures_are_summarised():
+    with ring_pair() as app:
+        for i in range(12):
+            finish(app, f"create qp x{i} ring0\ncreate qp y{i} ring1\nconnect local x{i} y{i}\n"
+                        f"post write x{i} size {i + 1} rkey 5\npoll x{i} status REM_ACCESS_ERR")
+        await_text("why link ring0", r"\Aring0/1 QP 18 .* failed: WRITE .*refused access.*\n"
+                                     r"    Try: check that the rkey .* or make a new one\.\n"
+                                     r"    Likewise 11 more: QP 19, 20, .* 26, \.\.\..*\n\Z")
+        assert prdma_text("-d why link ring0").count(" failed: ") == 12
+        failed = [row for row in prdma_json("why") if row["condition"] == "failed"]
+        assert len(failed) == 24 and all(row["troubled"] and row["advice"] for row in failed)
+
+
+@case
+def drops_that_no_qp_reports():
+    with ring_pair() as app:
+        finish(app, "destroy qp b\npost write a")
+        await_text("why link ring1", r"\Aring1/1: so far \d+ .* does not exist \(drop_no_qp\)\.\n"
+                                     r"    Try: check the sender's dest_qp_num")
+        hint, = prdma_json("why link ring1")
+        assert hint["condition"] == "drop_no_qp" and hint["count"] > 0
+
+
+@case
+def link_down_and_damage():
+    imitate("dpdk/other/dpdk_telemetry.v2", {
+        "/prdma/info": {"pid": 7, "devices": ["x"]},
+        "/prdma/dev": {"ifname": "x", "ports": 1},
+        "/prdma/port": {"state": "DOWN"},
+        "/prdma/stats": {"counters": {"drop_bad_icrc": 1, "drop_not_ours": 9}},
+    })
+    expect(r"\Ax/1: the link is down\.\n    Try: .*\n"
+           r"x/1: so far 1 frame has been dropped for a wrong ICRC .*\n    Try: .*\n\Z",
+           prdma_text("why"))
+
+
+@case
+def many_kinds_are_bounded_and_text_stays_text():
+    imitate("dpdk/other/dpdk_telemetry.v2", {
+        "/prdma/info": {"pid": 7, "devices": ["x"]},
+        "/prdma/dev": {"ifname": "x", "ports": 25},
+        "/prdma/activity": {"rows": {port: {"port": port, "lqpn": 17} for port in range(1, 26)}},
+        "/prdma/qp": {"lqpn": 17, "troubled": 1, "comm": "\x1b[2J", "reason": ["in", "pieces"]},
+    })
+    lines = prdma_text("why").splitlines()
+    assert lines[20:] == ["Troubled QPs not shown: 5 (-d lists all)."]
+    expect(r"\[\\x1b\[2J\].*: in pieces\.$", lines[0])
+
+
+@case
+def every_condition_is_documented():
+    top = HERE.parent.parent
+    source = (top / "drivers/net_rdma/transport/diagnosis.c").read_text()
+    conditions = re.findall(r'^\t\{"(\w+)", \w+(, true)?\},$', source, re.MULTILINE)
+    documented = re.findall(r"^\| `(\w+)` \| (yes|no) \|", (top / "doc/operating.md").read_text(),
+                            re.MULTILINE)
+    assert documented
+    assert documented == [(name, "yes" if troubled else "no") for name, troubled in conditions]
+
+
+main()
