@@ -38,9 +38,11 @@ prdma_bench = executable('prdma-bench',
                 'bench/floor.c',
                 'bench/kernel.c',
                 'bench/main.c',
+                'bench/queries.c',
                 'bench/rows.c',
         ),
-        dependencies: [app_common_dep, prdma_internal_dep, isal, dependency('dl')])
+        dependencies: [app_common_dep, prdma_internal_dep, isal, dependency('dl'),
+                dependency('jansson'), cc.find_library('m')])
 
 prdma_testrdma = executable('prdma-testrdma',
         files(

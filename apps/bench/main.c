@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@
 #include "bench/allocations.h"
 #include "bench/floor.h"
 #include "bench/kernel.h"
+#include "bench/queries.h"
 #include "bench/rows.h"
 #include "common/failure.h"
 #include "common/parse.h"
@@ -21,8 +23,10 @@
 
 #define MAX_PAIRS 1000
 #define WARM_UP_SHARE 0.25
+/* A cost of a few percent takes this much longer to resolve than the other rows. */
+#define QUERIED_TIME_FACTOR 12
 #define CELL_SIZE 32
-#define LINE_FORMAT "%-15s %6s %7s %7s %-6s %6s %-12s %-8s%s\n"
+#define LINE_FORMAT "%-15s %6s %7s %7s %-6s %6s %-13s %-8s%s\n"
 
 struct options {
 	uint64_t pairs;
@@ -42,6 +46,7 @@ struct ratio_style {
 static const struct ratio_style ratio_styles[] = {
 	[RATIO_COST] = {"<=", "x", 2},
 	[RATIO_SHARE] = {">=", "%", 0},
+	[RATIO_KEPT] = {">=", "%", 1},
 	[RATIO_SPEEDUP] = {">=", "x", 2},
 };
 
@@ -131,7 +136,7 @@ ratio_of(enum ratio_kind kind, double ours, double baseline)
 {
 	if (kind == RATIO_SPEEDUP)
 		return baseline / ours;
-	return ours / baseline * (kind == RATIO_SHARE ? 100 : 1);
+	return ours / baseline * (kind == RATIO_COST ? 1 : 100);
 }
 
 struct line {
@@ -142,7 +147,22 @@ struct line {
 	char spread[CELL_SIZE];
 	char target[CELL_SIZE];
 	const char *verdict;
+	double likely_least, likely_most; /* NAN if there are too few pairs to tell */
 };
+
+/* The sign test's 95% interval for the median, which assumes nothing of the noise's shape. */
+static void
+bound_median(struct line *line, const double *sorted, size_t count)
+{
+	double exactly = ldexp(1, -(int)count), at_most = exactly;
+
+	for (size_t below = 0; at_most <= 0.025; below++) {
+		line->likely_least = sorted[below];
+		line->likely_most = sorted[count - 1 - below];
+		exactly *= (double)(count - below) / (below + 1);
+		at_most += exactly;
+	}
+}
 
 static void
 describe_comparison(struct line *line, const struct row *row, const double *ours, double *baseline,
@@ -155,6 +175,7 @@ describe_comparison(struct line *line, const struct row *row, const double *ours
 	for (size_t i = 0; i < pairs; i++)
 		ratios[i] = ratio_of(kind, ours[i], baseline[i]);
 	ratio = median(ratios, pairs);
+	bound_median(line, ratios, pairs);
 
 	snprintf(line->baseline, CELL_SIZE, "%.2f", median(baseline, pairs));
 	snprintf(line->ratio, CELL_SIZE, "%.*f%s", style->decimals, ratio, style->suffix);
@@ -179,13 +200,19 @@ measure_pair(struct bench *bench, const struct options *options, const struct ro
 	return 0;
 }
 
+/* Returns how many pairs of figures it took. */
 static int
-show_row(struct bench *bench, const struct options *options, const struct row *row)
+measure_row(struct bench *bench, const struct options *options, const struct row *row, double *ours,
+	    double *baseline)
 {
-	double ours[MAX_PAIRS], baseline[MAX_PAIRS];
-	struct line line = {.verdict = ""};
-	bool in_kib = row->size % 1024 == 0;
+	if (row->metric->queried) {
+		double seconds = options->pairs * options->seconds * QUERIED_TIME_FACTOR;
+		int rounds = fmin(ceil(seconds / QUERIES_ROUND_SECONDS), MAX_PAIRS);
 
+		if (queries_measure(bench, row, ours, baseline, rounds) < 0)
+			return fail("%s: %s", row->name, failure_reason());
+		return rounds;
+	}
 	bench->seconds = options->seconds * WARM_UP_SHARE;
 	if (measure_pair(bench, options, row, ours, baseline) < 0)
 		return -1;
@@ -193,14 +220,30 @@ show_row(struct bench *bench, const struct options *options, const struct row *r
 	for (size_t i = 0; i < options->pairs; i++)
 		if (measure_pair(bench, options, row, &ours[i], &baseline[i]) < 0)
 			return -1;
+	return options->pairs;
+}
 
+static int
+show_row(struct bench *bench, const struct options *options, const struct row *row)
+{
+	double ours[MAX_PAIRS], baseline[MAX_PAIRS];
+	struct line line = {.verdict = "", .likely_least = NAN, .likely_most = NAN};
+	int pairs = measure_row(bench, options, row, ours, baseline);
+	bool in_kib = row->size % 1024 == 0;
+
+	if (pairs < 0)
+		return -1;
 	if (!options->ours_only)
-		describe_comparison(&line, row, ours, baseline, options->pairs);
+		describe_comparison(&line, row, ours, baseline, pairs);
 	snprintf(line.size, CELL_SIZE, "%u %s", in_kib ? row->size / 1024 : row->size,
 		 in_kib ? "KiB" : "B");
-	snprintf(line.ours, CELL_SIZE, "%.2f", median(ours, options->pairs));
+	snprintf(line.ours, CELL_SIZE, "%.2f", median(ours, pairs));
 	printf(LINE_FORMAT, row->name, line.size, line.ours, line.baseline, row->metric->unit,
 	       line.ratio, line.spread, line.target, line.verdict);
+	if (row->metric->queried && !isnan(line.likely_least))
+		printf("  ten queries a second cost %.1f%% to %.1f%%, with 95%% confidence, over "
+		       "%d rounds\n",
+		       100 - line.likely_most, 100 - line.likely_least, pairs);
 	return 0;
 }
 
@@ -231,10 +274,23 @@ run(struct bench *bench, const struct options *options)
 
 	printf("\nThe floor moves raw frames of up to %d B with memcpy and ISA-L's CRC, and no\n"
 	       "protocol. Latency is one way. copy-icrc is the %s kernel against those two.\n"
+	       "For write-telemetry, the floor is the same stream between the queries.\n"
 	       "Allocations are from libc and the EAL heap, during %" PRIu64
 	       " verified messages.\n",
 	       FLOOR_MAX_PAYLOAD, kernel_name(), bench->messages);
 	return 0;
+}
+
+static int
+start_eal(struct bench *bench, const struct options *options)
+{
+	for (const struct row *row = rows; row->name != NULL; row++) {
+		if (row->metric->queried && is_selected(options, row)) {
+			bench->telemetry = private_eal_init_with_telemetry();
+			return bench->telemetry < 0 ? -1 : 0;
+		}
+	}
+	return private_eal_init();
 }
 
 int
@@ -251,7 +307,7 @@ main(int argc, char **argv)
 		print_help();
 		return EXIT_SUCCESS;
 	}
-	if (private_eal_init() < 0)
+	if (start_eal(&bench, &options) < 0)
 		return failure_report();
 
 	status = run(&bench, &options) < 0 ? failure_report() : EXIT_SUCCESS;

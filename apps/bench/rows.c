@@ -108,6 +108,7 @@ baseline_kernel(struct bench *bench, const struct row *row, double *figure)
 static const struct metric latency = {"us", RATIO_COST, our_latency, baseline_latency};
 static const struct metric rate = {"Mmsg/s", RATIO_SHARE, our_rate, baseline_rate};
 static const struct metric bandwidth = {"Gb/s", RATIO_SHARE, our_bandwidth, baseline_bandwidth};
+static const struct metric queried_rate = {"Mmsg/s", RATIO_KEPT, .queried = true};
 static const struct metric kernel = {"ns", RATIO_SPEEDUP, our_kernel, baseline_kernel};
 
 const struct row rows[] = {
@@ -119,5 +120,6 @@ const struct row rows[] = {
 	{"read-bandwidth", &bandwidth, 64 << 10, TRAFFIC_READ},
 	{"send-bandwidth", &bandwidth, 64 << 10, TRAFFIC_SEND},
 	{"copy-icrc", &kernel, 4 << 10, .target = 1.5},
+	{"write-telemetry", &queried_rate, 8, TRAFFIC_WRITE, .target = 97},
 	{NULL},
 };

@@ -12,6 +12,7 @@
 struct bench {
 	struct loopback loopback;
 	double seconds; /* of one measurement */
+	int telemetry;	/* a connection to this process, if a row needs one */
 
 	/* Totals over prdma's traffic so far */
 	uint64_t messages;
@@ -25,6 +26,7 @@ typedef int (*measure_t)(struct bench *bench, const struct row *row, double *fig
 enum ratio_kind {
 	RATIO_COST,    /* ours over the baseline's; less is better */
 	RATIO_SHARE,   /* the same as a percentage; more is better */
+	RATIO_KEPT,    /* a share that is close to 100% */
 	RATIO_SPEEDUP, /* the baseline's over ours; more is better */
 };
 
@@ -33,6 +35,7 @@ struct metric {
 	enum ratio_kind ratio;
 	measure_t ours;
 	measure_t baseline;
+	bool queried; /* in place of those two, queries_measure() gives both figures */
 };
 
 struct row {

@@ -72,6 +72,8 @@ loopback_run(struct loopback *loopback, const struct traffic_spec *spec,
 		return -1;
 	}
 	initiator.dependant = target.traffic;
+	loopback->initiator = initiator.traffic;
 	duet_run(step_side, &initiator, &target, loopback->one_lcore);
+	loopback->initiator = NULL;
 	return traffic_finish_pair(initiator.traffic, target.traffic, result);
 }

@@ -16,7 +16,8 @@
 struct loopback {
 	struct ring_pair pair;
 	struct endpoint ends[2];
-	bool one_lcore; /* Set it to run both ends on the caller's lcore. */
+	bool one_lcore;		   /* Set it to run both ends on the caller's lcore. */
+	struct traffic *initiator; /* Of the run in progress, for its observer. */
 };
 
 /* Whether or not this succeeds, loopback_close() cleans up. */

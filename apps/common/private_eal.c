@@ -10,12 +10,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
 
 #include "common/failure.h"
 #include "common/private_eal.h"
+
+#define GREETING_SIZE 1024
+#define TELEMETRY_PATIENCE_SECONDS 10
 
 static char cpus_text[48];
 
@@ -48,14 +54,44 @@ remove_entry(const char *path, const struct stat *status __rte_unused, int type 
 	return remove(path);
 }
 
-int
-private_eal_init(void)
+static int
+connect_to_telemetry(void)
+{
+	const struct timeval patience = {.tv_sec = TELEMETRY_PATIENCE_SECONDS};
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	char greeting[GREETING_SIZE];
+	int fd;
+
+	if ((size_t)snprintf(address.sun_path, sizeof(address.sun_path), "%s/dpdk_telemetry.v2",
+			     rte_eal_get_runtime_dir()) >= sizeof(address.sun_path))
+		return fail("the telemetry socket's path is too long: set TMPDIR to a shorter one");
+	fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
+	    connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+	    recv(fd, greeting, sizeof(greeting), 0) > 0)
+		return fd;
+	fail("cannot reach %s: %s", address.sun_path, strerror(errno));
+	if (fd >= 0)
+		close(fd);
+	return -1;
+}
+
+static int
+start_eal(bool with_telemetry)
 {
 	static char words[][48] = {
-		"prdma",    "" /* lcores */, "--no-huge",      "-m256",
-		"--no-pci", "--no-shconf",   "--no-telemetry", "--log-level=lib.eal:error",
+		"prdma",
+		"" /* lcores */,
+		"--no-huge",
+		"-m256",
+		"--no-pci",
+		"--no-shconf",
+		"--log-level=lib.eal:error",
+		"--log-level=lib.telemetry:error",
+		"--no-telemetry" /* last */,
 	};
 	const char *tmp = getenv("TMPDIR");
+	int argc = RTE_DIM(words) - with_telemetry;
 	char *argv[RTE_DIM(words) + 1] = {NULL};
 	char scratch[PATH_MAX];
 	bool has_scratch;
@@ -63,7 +99,7 @@ private_eal_init(void)
 
 	if (choose_lcores(words[1], sizeof(words[1])) < 0)
 		return -1;
-	for (size_t i = 0; i < RTE_DIM(words); i++)
+	for (int i = 0; i < argc; i++)
 		argv[i] = words[i];
 
 	/* The EAL makes a runtime directory even when it has nothing to put there. */
@@ -71,12 +107,30 @@ private_eal_init(void)
 	has_scratch = mkdtemp(scratch) != NULL;
 	if (has_scratch)
 		setenv("RUNTIME_DIRECTORY", scratch, 1);
+	else if (with_telemetry)
+		return fail("cannot make %s: %s; set TMPDIR", scratch, strerror(errno));
 
 	failure_filter_log();
-	result = rte_eal_init(RTE_DIM(words), argv);
+	if (rte_eal_init(argc, argv) < 0)
+		result = fail("the EAL did not start: %s", rte_strerror(rte_errno));
+	else
+		result = with_telemetry ? connect_to_telemetry() : 0;
+	/* A connection outlives its socket's name, so not even a crash leaves anything behind. */
 	if (has_scratch)
 		nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-	return result < 0 ? fail("the EAL did not start: %s", rte_strerror(rte_errno)) : 0;
+	return result;
+}
+
+int
+private_eal_init(void)
+{
+	return start_eal(false);
+}
+
+int
+private_eal_init_with_telemetry(void)
+{
+	return start_eal(true);
 }
 
 const char *

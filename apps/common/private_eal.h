@@ -11,6 +11,9 @@
  */
 int private_eal_init(void);
 
+/* The same, with telemetry. Returns a connection to it, past its greeting; nobody else gets one. */
+int private_eal_init_with_telemetry(void);
+
 /* Where the lcores run, such as "CPUs 0 and 1". */
 const char *private_eal_cpus(void);
 

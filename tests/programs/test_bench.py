@@ -5,6 +5,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from harness import CPUS, case, expect, expect_refusal, lack, main, program, run, serial_case
 
@@ -22,6 +23,7 @@ def check_every_row() -> None:
     for row in rows:
         expect(rf"^{row} +\d+ (B|KiB) +[\d.]+ +[\d.]+ \S+ +[\d.]+[x%] \([\d.]+-[\d.]+\)", output)
     expect(r"^write-rate .* >= 40% +(met|missed)$", output)
+    expect(r"^write-telemetry .* >= 97% +(met|missed)$", output)
     expect(r"^allocations +0 +calls +0 +met$", output)
 
 
@@ -42,6 +44,19 @@ def selects_rows() -> None:
     assert re.findall(r"^(\w+-\w+) +\d+ ", output, re.MULTILINE) == ["write-rate", "send-rate"]
     expect_refusal(bench("speed"), 'no row matches "speed"')
     expect_refusal(bench("--pairs", "0"), "--pairs must be a whole number from 1")
+
+
+@serial_case
+def telemetry_row_has_an_interval_and_leaves_no_files() -> None:
+    os.environ["TMPDIR"] = "."
+    output = run(bench("--pairs", "1", "--seconds", "0.19", "write-telemetry")).stdout
+    kept = float(expect(r"^write-telemetry .* ([\d.]+)% \(", output)[1])
+    cost = expect(r"cost (-?[\d.]+)% to (-?[\d.]+)%, with 95% confidence, over 6 rounds$", output)
+    assert float(cost[1]) - 0.11 <= 100 - kept <= float(cost[2]) + 0.11
+    assert not list(Path().iterdir())
+
+    os.environ["TMPDIR"] = "absent"
+    expect_refusal(bench("write-telemetry"), "cannot make absent/.*set TMPDIR")
 
 
 main()
