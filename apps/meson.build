@@ -46,10 +46,13 @@ prdma_bench = executable('prdma-bench',
 
 prdma_testrdma = executable('prdma-testrdma',
         files(
+                'testrdma/cmd_capture.c',
+                'testrdma/cmd_counters.c',
                 'testrdma/cmd_device.c',
                 'testrdma/cmd_post.c',
                 'testrdma/cmd_qp.c',
                 'testrdma/cmd_session.c',
+                'testrdma/cmd_status.c',
                 'testrdma/cmd_traffic.c',
                 'testrdma/command.c',
                 'testrdma/devices.c',

@@ -7,15 +7,17 @@
 
 #include <prdma.h>
 
-#define COUNTERS_MAX 128
-
-/* A port's counters at one moment. */
+/* A set of counters at one moment. After a read that succeeds, counters_free() must follow. */
 struct counters {
 	unsigned int count;
-	struct prdma_stat stats[COUNTERS_MAX];
+	struct prdma_stat *stats;
 };
 
-int counters_read(struct counters *counters, struct prdma_device *dev, uint8_t port);
+/* Reads a port's set, or that of PRDMA_WHOLE_DEVICE, afresh. It may wait for the PMD. */
+int counters_read_port(struct counters *counters, struct prdma_device *dev, uint8_t port);
+int counters_read_qp(struct counters *counters, struct prdma_qp *qp);
+int counters_read_object(struct counters *counters, struct prdma_device *dev, uint32_t counter_id);
+void counters_free(struct counters *counters);
 
 /* One counter of a device's first port, or 0 if it has none of that name. */
 uint64_t counter_value(struct prdma_device *dev, const char *name);

@@ -7,7 +7,6 @@
 
 #include <arpa/inet.h>
 
-#include "common/counters.h"
 #include "common/endpoint.h"
 #include "common/failure.h"
 #include "testrdma/command.h"
@@ -84,11 +83,21 @@ show_device(const struct args *args)
 static int
 show_port(const struct args *args)
 {
+	struct prdma_device *dev = arg(args, "DEVICE").dev;
+	struct prdma_link_status link;
+	char netdev[ESCAPED_SIZE(sizeof(link.netdev))], mac[MAC_TEXT_SIZE];
 	struct ibv_port_attr port;
 
-	if (prdma_query_port(arg(args, "DEVICE").dev, ENDPOINT_PORT, &port) < 0)
+	if (prdma_query_port(dev, ENDPOINT_PORT, &port) < 0 ||
+	    prdma_query_link(dev, ENDPOINT_PORT, &link, sizeof(link)) < 0)
 		return fail_as_prdma();
 	printf("%-24s %s\n", "link", link_text(&port));
+	printf("%-24s %s\n", "netdev", escape(netdev, link.netdev));
+	printf("%-24s %s\n", "pmd", link.pmd);
+	printf("%-24s %s\n", "mac", format_mac(mac, link.mac));
+	if (link.megabits != 0)
+		show_figure("megabits", link.megabits);
+	show_figure("link_mtu", link.mtu);
 	show_figure("active_mtu", mtu_in_bytes(port.active_mtu));
 	show_figure("max_mtu", mtu_in_bytes(port.max_mtu));
 	show_figure("max_msg_sz", port.max_msg_sz);
@@ -111,18 +120,6 @@ show_gids(const struct args *args)
 		if (prdma_query_gid(dev, ENDPOINT_PORT, index, &gid) == 0)
 			printf("%-3d %s\n", index, inet_ntop(AF_INET6, &gid, text, sizeof(text)));
 	}
-	return 0;
-}
-
-static int
-show_counters(const struct args *args)
-{
-	struct counters counters;
-
-	if (counters_read(&counters, arg(args, "DEVICE").dev, ENDPOINT_PORT) < 0)
-		return -1;
-	for (unsigned int i = 0; i < counters.count; i++)
-		printf("%-24s %" PRIu64 "\n", counters.stats[i].name, counters.stats[i].value);
 	return 0;
 }
 
@@ -216,9 +213,8 @@ wait_link(const struct args *args)
 static const struct command commands[] = {
 	{"show devices", show_devices, "List the devices"},
 	{"show device", show_device, "Show a device's limits and who polls its lanes", {DEVICE}},
-	{"show port", show_port, "Show a device's port", {DEVICE}},
+	{"show port", show_port, "Show a device's port and the link beneath it", {DEVICE}},
 	{"show gids", show_gids, "Show the port's GID table", {DEVICE}},
-	{"show counters", show_counters, "Show the port's counters", {DEVICE}},
 	{"show resources", show_resources, "List a device's objects and their owners", {DEVICE}},
 	{"set loss", set_loss, "Drop frames at random", {
 		DEVICE,

@@ -3,7 +3,6 @@
  */
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -156,46 +155,6 @@ modify_qp(const struct args *args)
 	return endpoint_set_state(&qp->ep, IBV_QPS_ERR);
 }
 
-static void
-show_qp_counters(struct prdma_qp *qp)
-{
-	struct prdma_stat stats[32];
-	int count = prdma_query_qp_stats(qp, stats, RTE_DIM(stats));
-
-	for (int i = 0; i < count && i < (int)RTE_DIM(stats); i++)
-		if (stats[i].value != 0)
-			printf("  counter   %s %" PRIu64 "\n", stats[i].name, stats[i].value);
-}
-
-static int
-show_qp(const struct args *args)
-{
-	struct named_qp *qp = arg(args, "QP").qp;
-	char address[INET6_ADDRSTRLEN], cause[PRDMA_CAUSE_SIZE];
-	struct ibv_qp_attr attr;
-
-	if (prdma_query_qp(qp->ep.qp, &attr) < 0)
-		return fail_as_prdma();
-	printf("%s: QP %u on %s, lane %u\n", qp->name, prdma_qp_num(qp->ep.qp),
-	       prdma_device_name(qp->ep.dev), qp->ep.lane);
-	printf("  state     %s\n", prdma_qp_state_str(attr.qp_state));
-	if (prdma_qp_error_cause(qp->ep.qp, cause, sizeof(cause)) > 0)
-		printf("  cause     %s\n", cause);
-	if (attr.ah_attr.is_global) {
-		printf("  peer      QP %u at %s\n", attr.dest_qp_num,
-		       format_gid(address, &attr.ah_attr.grh.dgid));
-		printf("  path MTU  %u\n", mtu_in_bytes(attr.path_mtu));
-		printf("  PSN       send %u, receive %u\n", attr.sq_psn, attr.rq_psn);
-		printf("  retries   timeout %u, retry %u, rnr-retry %u\n", attr.timeout,
-		       attr.retry_cnt, attr.rnr_retry);
-	}
-	show_qp_counters(qp->ep.qp);
-	printf("  buffer    %zu bytes at %p, rkey %#x\n", sizeof(qp->buffer), (void *)qp->buffer,
-	       prdma_mr_rkey(qp->mr));
-	printf("  requests  %u outstanding\n", qp->outstanding);
-	return 0;
-}
-
 static const struct param_type mtu_type = {"BYTES", parse_choice, mtu_choice};
 static const struct param_type state_type = {"STATE", parse_choice, state_choice};
 
@@ -232,7 +191,6 @@ static const struct command commands[] = {
 		QP,
 		{"STATE", &state_type},
 	}},
-	{"show qp", show_qp, "Show a QP's state, and why it failed", {QP}},
 	{"destroy qp", destroy_qp, "Destroy a QP and all that came with it", {QP}},
 	{NULL},
 };

@@ -63,7 +63,8 @@ struct topic {
 	const struct command *commands;
 };
 
-extern const struct topic device_topic, qp_topic, post_topic, traffic_topic, session_topic;
+extern const struct topic device_topic, qp_topic, post_topic, traffic_topic, status_topic,
+	counters_topic, capture_topic, session_topic;
 
 /* Ends with NULL. */
 extern const struct topic *const topics[];

@@ -2,6 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <stdio.h>
 #include <string.h>
 
 #include <arpa/inet.h>
@@ -23,4 +24,12 @@ format_gid(char text[INET6_ADDRSTRLEN], const union ibv_gid *gid)
 	if (gid_is_ipv4(gid))
 		return inet_ntop(AF_INET, &gid->raw[12], text, INET6_ADDRSTRLEN);
 	return inet_ntop(AF_INET6, gid, text, INET6_ADDRSTRLEN);
+}
+
+const char *
+format_mac(char text[MAC_TEXT_SIZE], const uint8_t *mac)
+{
+	snprintf(text, MAC_TEXT_SIZE, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
+		 mac[3], mac[4], mac[5]);
+	return text;
 }

@@ -16,6 +16,10 @@ bool gid_is_ipv4(const union ibv_gid *gid);
 /* Writes a GID as the IPv4 or IPv6 address that it stands for. Returns @text. */
 const char *format_gid(char text[INET6_ADDRSTRLEN], const union ibv_gid *gid);
 
+#define MAC_TEXT_SIZE sizeof("00:00:00:00:00:00")
+
+const char *format_mac(char text[MAC_TEXT_SIZE], const uint8_t *mac);
+
 static inline unsigned int
 mtu_in_bytes(enum ibv_mtu mtu)
 {

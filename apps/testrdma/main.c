@@ -18,6 +18,7 @@
 #include "common/failure.h"
 #include "common/parse.h"
 #include "common/ring_pair.h"
+#include "testrdma/captures.h"
 #include "testrdma/devices.h"
 #include "testrdma/input.h"
 #include "testrdma/lanes.h"
@@ -206,6 +207,8 @@ main(int argc, char **argv)
 	session_catch_signals();
 
 	status = start(&options) < 0 ? failure_report() : take_commands(&options);
+	if (captures_stop() < 0)
+		status = failure_report();
 	stop();
 	close_eal();
 	return status;

@@ -88,6 +88,16 @@ named_qp_key(const struct named_qp *qp)
 	};
 }
 
+uint32_t
+named_qp_counter(const struct named_qp *qp)
+{
+	uint64_t cursor = prdma_qp_num(qp->ep.qp);
+	struct prdma_res_info info = {0};
+
+	prdma_res_next(qp->ep.dev, PRDMA_RES_QP, &cursor, &info, sizeof(info));
+	return info.counter_id;
+}
+
 int
 named_qp_reset(struct named_qp *qp)
 {

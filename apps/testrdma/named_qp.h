@@ -49,6 +49,9 @@ struct named_qp *named_qp_at(unsigned int index);
 
 struct buffer_key named_qp_key(const struct named_qp *qp);
 
+/* The id of the counter that the QP is bound to, or 0. */
+uint32_t named_qp_counter(const struct named_qp *qp);
+
 /* Takes the QP back to how it was made, but for the contents of its buffer. */
 int named_qp_reset(struct named_qp *qp);
 

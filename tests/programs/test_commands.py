@@ -3,6 +3,7 @@
 
 """prdma-testrdma in one process: its options, command files and commands."""
 
+import os
 import re
 import signal
 from pathlib import Path
@@ -16,9 +17,12 @@ from harness import (
     expect,
     expect_refusal,
     main,
+    observed,
+    prdma_json,
     run,
     serial_case,
     testrdma,
+    tool,
 )
 
 PAIR = "create qp a ring0\ncreate qp b ring1\n"
@@ -99,6 +103,15 @@ def bad_lines() -> None:
         (b"post send a", "RESET"),
         (b"poll a", "no request outstanding"),
         (b"bandwidth write a", "a is not connected"),
+        (b"why c", 'no QP is called "c"'),
+        (b"show counters ring0 match nil*", "no counter that is on matches"),
+        (b"show counters ring0 of lane", "choose from device, port"),
+        (b"set lifespan ring0 10001", "MS must be a whole number from 0 to 10000"),
+        (b"set optional ring0 rdma_tx_bytes,colour", "colour"),
+        (b"set autobind ring0 lane", "choose from off, type, pid, type,pid"),
+        (b"unbind a", "a is bound to no counter"),
+        (b"start capture ring0 absent/file", "cannot write absent/file: No such file"),
+        (b"stop capture ring0", "ring0 is not being captured"),
         (b"show \x1b[2Jdevices", r"show \\x1b\[2Jdevices"),
         (b"show\0devices", "NUL byte"),
         (b"show devices" + b" " * 5000 + b"x", "longer than 500 characters"),
@@ -188,6 +201,108 @@ def dead_link_fails_with_the_cause() -> None:
     commands += "set loss ring0 tx 100\nbandwidth write a\n"
     errors = run(script(commands), status=1).stderr
     expect(r"^test\.cmd:6: QP 17 of ring0: RETRY_EXC_ERR: \S", errors)
+
+
+def writes(qp: str, count: int) -> str:
+    return f"post write {qp}\npoll {qp}\n" * count
+
+
+@case
+def counters_are_those_of_telemetry() -> None:
+    # The PMD has counters for each queue, so this many lanes make a long set.
+    with observed("--ring-pair=16", eal=["-m", "1024"]) as app:
+        app.type(CONNECTED + writes("a", 3) + "show counters ring0\nshow lanes ring0\n")
+        text = app.expect(r"(?s)request 3 SUCCESS.*lane 15 on").group()
+        (told,) = prdma_json("stat show link ring0/1")
+    shown = {
+        name: int(value) for name, value in re.findall(r"(?m)^(\w+) +(\d+)(?: \(PMD\))?$", text)
+    }
+    assert len(shown) > 128 and shown["sent_pkts"] == 3
+    assert shown == {name: told[name] for name in told.keys() - {"ifindex", "ifname", "port"}}
+    expect(r"^tx_q15_packets +\d+ \(PMD\)$", text)
+
+
+@case
+def optional_counters_and_lifespan() -> None:
+    show = "show counters ring0 match rdma_*\nshow counting ring0\n"
+    commands = CONNECTED + writes("a", 1) + "set lifespan ring0 500\n"
+    commands += "set optional ring0 rdma_tx_packets,rdma_rx_packets\n" + writes("a", 2) + show
+    commands += "set optional ring0 none\n" + show + "show counters ring0 of device\n"
+    on, off = run(script(commands)).stdout.split("rdma_sends")[1:]
+    expect(r"^rdma_tx_packets +2\nrdma_rx_packets +2\nlifespan +500 ms\nmode +none$", on)
+    expect(r"^rdma_tx_packets +on\nrdma_tx_bytes +off$", on)
+    expect(r"^rdma_recvs +0\nlifespan.*\n.*\nrdma_tx_packets +off$", off)
+    expect(r"^cq_overruns +0$", off)
+
+
+@case
+def bound_counters() -> None:
+    show = "show bound ring0 match sent_pkts\n"
+    commands = "set lifespan ring0 0\nset autobind ring1 type,pid optional on\n" + CONNECTED
+    commands += "create qp c ring0\ncreate qp d ring1\nconnect local c d timeout 16\n"
+    commands += writes("a", 1) + "bind a\nbind c counter 1\n" + writes("a", 2) + writes("c", 1)
+    commands += show + "show qp c\nunbind a\n" + writes("a", 1) + show
+    commands += "show counting ring0\nshow bound ring1 match rx_write*\nshow counting ring1\n"
+    commands += "unbind c\nshow counting ring0\n"
+    output = run(script(commands)).stdout
+    for pattern in [
+        r"^a: bound to counter 1\nc: bound to counter 1$",
+        r"^counter 1: manual, with optional, QPs 17 18\n  sent_pkts +3$",
+        r"^  bound to +counter 1$",
+        r"^counter 1: manual, with optional, QPs 18\n  sent_pkts +3$",
+        r"^counter 1: auto by type,pid, with optional, QPs 17 18\n  rx_write_requests +5$",
+        r"(?s)^mode +manual.*^mode +auto by type,pid, with optional$.*^mode +none$",
+    ]:
+        expect(pattern, output)
+
+
+@case
+def why_explains_trouble() -> None:
+    commands = CONNECTED + writes("a", 1) + "why\nwhy a\n"
+    commands += "post send a\nsleep 0.2\nwhy\nshow qp a\npost recv b\npoll a\n"
+    commands += "post write a peer-offset 2M\npoll a status REM_ACCESS_ERR\nwhy a\n"
+    output = run(script(commands)).stdout
+    for pattern in [
+        r"^no QP is in trouble\na: (moving|idle): \S",
+        r"^a: rnr_wait: .*192\.0\.2\.2 has no receive posted.*\n  advice: \S",
+        r"^b: no_receive: \S",
+        r"^  condition rnr_wait\n  state +RTS\n  reason +\S.*\n  advice +\S",
+        r"^  queued +sends 1, receives 0$",
+        r"^  counter +rnr_wait_us [1-9]",
+        r"^a: failed: WRITE .*\n  advice: .*\n\Z",
+    ]:
+        expect(pattern, output)
+
+
+@case
+def link_neighbours_and_lanes() -> None:
+    commands = CONNECTED + writes("a", 3) + "bandwidth write a size 8 count 1000\n"
+    commands += "show port ring1\nshow neighbours ring0\nshow lanes ring0\n"
+    output = run(script(commands)).stdout
+    mac = expect(r"^pmd +net_ring\nmac +(\S{17})$", output)[1]
+    expect(rf"^192\.0\.2\.2 +{mac} +0 REACHABLE +1$", output)
+    assert float(expect(r"^lane 0 on lcore 0: ([\d.]+)% busy", output)[1]) <= 100
+    expect(r"^  polls +[1-9]\d*, [1-9]\d* of them busy", output)
+    expect(r"^  tx bursts  1: [1-9]\d*  2-3: .*  32\+: [1-9]", output)
+
+
+@case
+def capture_to_a_file() -> None:
+    tshark = tool("tshark")
+    commands = CONNECTED + writes("a", 1)
+    commands += "start capture ring0 whole\nstart capture ring1 cut snaplen 60\n" + writes("a", 2)
+    commands += "stop capture ring0\n" + writes("a", 1)
+    output = run(script(commands)).stdout
+    expect(r"(?s)^ring0: capture ended, 0 frames missed.*^ring1: capture ended", output)
+    fields = ["-Tfields", "-eframe.cap_len", "-einfiniband.bth.psn"]
+    whole = run([tshark, "-nr", "whole", *fields]).stdout
+    assert whole.splitlines() == ["138\t1", "62\t1", "138\t2", "62\t2"]
+    assert run([tshark, "-nr", "cut", *fields[:2]]).stdout.split() == ["60"] * 6
+    assert Path("whole").stat().st_mode & 0o077 == 0
+
+    os.mkfifo("pipe")
+    expect_refusal(script("start capture ring0 pipe\n"), "start its reader first")
+    expect_refusal(script("start capture ring0 whole\n" * 2), "being captured already")
 
 
 @case
