@@ -306,6 +306,36 @@ def capture_to_a_file() -> None:
 
 
 @case
+def trace_points_mark_trouble() -> None:
+    babeltrace = tool("babeltrace2")
+    home = Path("home").absolute()
+    home.mkdir()
+    os.environ["HOME"] = str(home)
+    commands = PAIR + "connect local a b timeout 13 retry 2 psn 0x50\n"
+    commands += "post send a\nsleep 0.2\npost recv b\npoll a\n"
+    commands += "set loss ring0 tx 100\npost write a\npoll a status RETRY_EXC_ERR\n"
+    run(testrdma("--ring-pair", eal=["--trace=prdma", "--trace-dir=trace"]), stdin=commands)
+    run(testrdma("--ring-pair"), stdin=commands)
+    assert not list(home.iterdir())
+
+    pattern = r'prdma\.qp\.(\w+): .*{ device = "ring0", qpn = 0x11, (.*) }'
+    events = [" ".join(event) for event in re.findall(pattern, run([babeltrace, "trace"]).stdout)]
+    # A process that loses its CPU may also time out on the SEND.
+    events = [event for event in events if not event.startswith("retransmit psn = 0x50")]
+    assert list(dict.fromkeys(events)) == [
+        'state from = "RESET", to = "INIT"',
+        'state from = "INIT", to = "RTR"',
+        'state from = "RTR", to = "RTS"',
+        "rnr_wait psn = 0x50, delay_us = 0x280",
+        'retransmit psn = 0x51, retries = 0x1, sign = "local_ack_timeout_err"',
+        'retransmit psn = 0x51, retries = 0x2, sign = "local_ack_timeout_err"',
+        'error status = "RETRY_EXC_ERR"',
+        'state from = "RTS", to = "ERR"',
+        'state from = "ERR", to = "RESET"',
+    ]
+
+
+@case
 def interrupt_stops_a_file() -> None:
     with converse(script(CONNECTED + "bandwidth send a seconds 0 interval 0.05\n")) as app:
         app.expect(r"Mmsg/s .* resent")
