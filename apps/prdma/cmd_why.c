@@ -159,14 +159,15 @@ explain_qp(void *arg, const struct device *dev, unsigned int port)
 	return 0;
 }
 
-/* Troubles are of one kind if their reasons differ only in words that have digits. */
+/* Troubles are of one kind if their reasons and advice differ only in words that have digits. */
 static void
 file_by_kind(json_t *kinds, json_t *row)
 {
-	char reason[SENTENCE_SIZE], kind[SENTENCE_SIZE + 1] = "", *rest = reason, *end = kind;
+	char text[SENTENCE_SIZE], kind[SENTENCE_SIZE + 1] = "", *rest = text, *end = kind;
 	const char *word;
 
-	snprintf(reason, sizeof(reason), "%s", member_text(row, "reason"));
+	snprintf(text, sizeof(text), "%s %s", member_text(row, "reason"),
+		 member_text(row, "advice"));
 	while ((word = strsep(&rest, " ")) != NULL)
 		if (strpbrk(word, "0123456789") == NULL)
 			end = stpcpy(stpcpy(end, word), " ");
