@@ -8,6 +8,7 @@
 
 #include <rte_alarm.h>
 
+#include "base/clock.h"
 #include "stats/port_stats.h"
 #include "verbs/core.h"
 
@@ -51,6 +52,8 @@ read_pmd(struct port_stats *stats, bool only_if_expired)
 	pthread_mutex_lock(&set->lock);
 	if (wanted && ret == 0)
 		hw_stats_absorb(set, STATS_OF_PMD);
+	else if (wanted) /* or each query would try again, and log the failure */
+		set->read_at[STATS_OF_PMD] = system_time(CLOCK_MONOTONIC);
 	stats->refresh_asked = false;
 	pthread_mutex_unlock(&set->lock);
 	pthread_mutex_unlock(&stats->pmd_lock);
@@ -158,17 +161,17 @@ static int
 refresh(struct prdma_device *dev, uint8_t port, bool only_if_expired)
 {
 	struct port_stats *stats = port_stats_of(dev, port);
-	int ret = 0;
+	int ret = 0, pmd_ret = 0;
 
 	if (stats == NULL)
 		return -rte_errno;
 	if (has_pmd(stats))
-		ret = read_pmd(stats, only_if_expired);
+		pmd_ret = read_pmd(stats, only_if_expired);
 	pthread_mutex_lock(&stats->set->lock);
-	if (ret == 0 && (!only_if_expired || hw_stats_expired(stats->set, STATS_OF_DRIVER)))
+	if (!only_if_expired || hw_stats_expired(stats->set, STATS_OF_DRIVER))
 		ret = read_driver(stats);
 	pthread_mutex_unlock(&stats->set->lock);
-	return ret;
+	return ret != 0 ? ret : pmd_ret;
 }
 
 int
