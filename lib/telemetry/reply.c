@@ -102,13 +102,18 @@ append_text(json_t *array, const char *text)
 static const char *
 take_word(const char *text, char *word, size_t size)
 {
-	size_t length = strcspn(text, " "), secret = 0;
+	size_t used = 0;
 
-	if (strncmp(text, "0x", 2) == 0)
-		secret = 2 + strspn(text + 2, "0123456789abcdef");
-	snprintf(word, size, "%s%.*s", secret != 0 ? "<hidden>" : "", (int)(length - secret),
-		 text + secret);
-	return text + length + strspn(text + length, " ");
+	word[0] = '\0';
+	while (*text != '\0' && *text != ' ') {
+		bool is_secret = strncmp(text, "0x", 2) == 0;
+
+		if (used < size)
+			used += is_secret ? snprintf(word + used, size - used, "<hidden>") :
+					    snprintf(word + used, size - used, "%c", *text);
+		text += is_secret ? 2 + strspn(text + 2, "0123456789abcdef") : 1;
+	}
+	return text + strspn(text, " ");
 }
 
 void

@@ -154,6 +154,22 @@ window_is_open_to(struct lane *lane, struct net_mw *mw, const struct accessor *b
 	return true;
 }
 
+/* The offset of a wild address would give the region's away, and telemetry hides only hex. */
+static bool
+refuse_outside(struct lane *lane, const struct region *region, const struct ibv_sge *range,
+	       uint32_t key)
+{
+	const uint64_t near = 1 << 20, offset = range->addr - region->iova;
+	char where[32];
+
+	if (offset + near <= region->length + 2 * near)
+		snprintf(where, sizeof(where), "offset %" PRId64, (int64_t)offset);
+	else
+		snprintf(where, sizeof(where), "0x%" PRIx64, range->addr);
+	return lane_refuse(lane, "%u bytes at %s are outside the %" PRIu64 " bytes of key 0x%08x",
+			   range->length, where, region->length, key);
+}
+
 static bool
 grants(struct lane *lane, struct region *region, const struct accessor *by,
        const struct ibv_sge *range, unsigned int access)
@@ -172,11 +188,7 @@ grants(struct lane *lane, struct region *region, const struct accessor *by,
 		return lane_refuse(lane, "key 0x%08x lacks the right %s", key,
 				   region_access_name(access & ~region->access));
 	if (!region_contains(region, range->addr, range->length))
-		return lane_refuse(lane,
-				   "%u bytes at offset %" PRId64 " are outside the %" PRIu64
-				   " bytes of key 0x%08x",
-				   range->length, (int64_t)(range->addr - region->iova),
-				   region->length, key);
+		return refuse_outside(lane, region, range, key);
 	if (region_locate(region, range->addr) == 0)
 		return lane_refuse(lane, "the address used with key 0x%08x is NULL", key);
 	return true;
