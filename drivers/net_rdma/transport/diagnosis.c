@@ -118,6 +118,14 @@ has_failed(const struct patient *patient)
 	return qp->cause[0] != '\0' && find(patient, failure_advice[qp->failure], "%s", qp->cause);
 }
 
+static bool
+has_ever_worked(const struct net_qp *qp)
+{
+	return qp->req.answered || qp->stats[STAT_RDMA_RECVS] != 0 ||
+	       qp->stats[STAT_RX_WRITE_REQUESTS] != 0 || qp->stats[STAT_RX_READ_REQUESTS] != 0 ||
+	       qp->stats[STAT_RX_ATOMIC_REQUESTS] != 0;
+}
+
 /* A drop matters if nothing good has come since. It fades, unless nothing good ever came. */
 static bool
 is_dropping(const struct patient *patient)
@@ -125,9 +133,7 @@ is_dropping(const struct patient *patient)
 	const struct net_qp *qp = patient->qp;
 
 	if (drop_causes[qp->last_drop].because == NULL || qp->dropped_at < qp->heard_at ||
-	    (qp->stats[STAT_RDMA_RECVS] + qp->stats[STAT_RX_WRITE_REQUESTS] + qp->req.answered !=
-		     0 &&
-	     since(patient, qp->dropped_at) > DROP_REMEMBERED))
+	    (has_ever_worked(qp) && since(patient, qp->dropped_at) > DROP_REMEMBERED))
 		return false;
 	return find(patient, drop_causes[qp->last_drop].advice,
 		    "packets for it are dropped (%s), because %s", net_stat_name(qp->last_drop),
@@ -166,6 +172,14 @@ has_no_link(const struct patient *patient)
 	       find(patient, "check the cable and the other end's port", "the port's link is down");
 }
 
+/* Every connection starts with one question for its next hop, so only a second is a bad sign. */
+static bool
+is_held_up(const struct net_qp *qp, const struct neighbour *hop)
+{
+	return neighbour_is_silent(hop) ||
+	       ((has_sends(qp) || qp->resp.ack_owed) && atomic_load(&hop->unanswered) > 1);
+}
+
 static bool
 has_no_neighbour(const struct patient *patient)
 {
@@ -175,11 +189,10 @@ has_no_neighbour(const struct patient *patient)
 	if (qp->service == SERVICE_UD && has_sends(qp))
 		path = datagram_path(qp, work_queue_oldest(&qp->sq));
 	return path->next_hop != NULL && atomic_load(&path->next_hop->mac) == 0 &&
-	       (has_sends(qp) || qp->resp.ack_owed || neighbour_is_silent(path->next_hop)) &&
+	       is_held_up(qp, path->next_hop) &&
 	       find(patient,
 		    "check the peer's address, subnet and VLAN; if it does not answer such "
-		    "questions, "
-		    "give its MAC with the neighbour devarg",
+		    "questions, give its MAC with the neighbour devarg",
 		    "there is %s", path_silence(path).text);
 }
 
