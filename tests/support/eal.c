@@ -20,9 +20,11 @@
 #include "support/eal.h"
 #include "support/log.h"
 
+static char directory[] = "/tmp/prdma-test-XXXXXX";
+
 /* The EAL makes DIRECTORY/dpdk/PREFIX even when it has nothing to put there. */
 static void
-remove_runtime_directory(const char *directory)
+remove_runtime_directory(void)
 {
 	char parent[PATH_MAX];
 
@@ -40,14 +42,19 @@ advise_huge_pages(const struct rte_memseg_list *list, void *arg __rte_unused)
 	return 0;
 }
 
-void
-eal_start(void)
+static void
+start(bool with_telemetry)
 {
 	static bool started;
-	char directory[] = "/tmp/prdma-test-XXXXXX";
 	char lcores[32];
 	const char *args[] = {
-		"unit", "--no-huge", "-m512", "--no-pci", "--no-shconf", "--no-telemetry", lcores,
+		"unit",
+		"--no-huge",
+		"-m512",
+		"--no-pci",
+		"--no-shconf",
+		lcores,
+		with_telemetry ? "--telemetry" : "--no-telemetry",
 	};
 	rte_cpuset_t cpus;
 	int ret;
@@ -64,11 +71,34 @@ eal_start(void)
 	log_capture();
 
 	ret = rte_eal_init(RTE_DIM(args), (char **)args);
-	remove_runtime_directory(directory);
+	if (!with_telemetry)
+		remove_runtime_directory();
 	cr_assert_geq(ret, 0, "the EAL did not start: %s\n%s", rte_strerror(rte_errno), log_text());
 	rte_memseg_list_walk(advise_huge_pages, NULL);
 
 	/* Not rte_thread_set_affinity(), which would forget the NUMA node of the lcore. */
 	cr_assert_eq(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
 	log_clear();
+}
+
+void
+eal_start(void)
+{
+	start(false);
+}
+
+void
+eal_start_telemetry(void)
+{
+	start(true);
+}
+
+void
+eal_stop_telemetry(void)
+{
+	char socket[PATH_MAX];
+
+	snprintf(socket, sizeof(socket), "%s/" EAL_TELEMETRY_SOCKET, rte_eal_get_runtime_dir());
+	unlink(socket);
+	remove_runtime_directory();
 }

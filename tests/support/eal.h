@@ -11,4 +11,9 @@
  */
 void eal_start(void);
 
+/* The same, with a socket of this name in a runtime directory that is the test's own. */
+#define EAL_TELEMETRY_SOCKET "dpdk_telemetry.v2"
+void eal_start_telemetry(void);
+void eal_stop_telemetry(void);
+
 #endif /* TESTS_SUPPORT_EAL_H */
