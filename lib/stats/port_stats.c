@@ -54,16 +54,30 @@ read_pmd(struct port_stats *stats, bool only_if_expired)
 		hw_stats_absorb(set, STATS_OF_PMD);
 	else if (wanted) /* or each query would try again, and log the failure */
 		set->read_at[STATS_OF_PMD] = system_time(CLOCK_MONOTONIC);
-	stats->refresh_asked = false;
+	atomic_store(&stats->refresh_asked, false);
 	pthread_mutex_unlock(&set->lock);
 	pthread_mutex_unlock(&stats->pmd_lock);
 	return ret;
 }
 
 static void
-refresh_on_interrupt_thread(void *stats)
+refresh_on_interrupt_thread(void *arg)
 {
+	struct port_stats *stats = arg;
+
+	/* Pairs with the asker's exchange: ThreadSanitizer cannot see the EAL's own lock. */
+	atomic_load(&stats->refresh_asked);
 	read_pmd(stats, true);
+}
+
+/* The set's lock is held. */
+static void
+ask_for_refresh(struct port_stats *stats)
+{
+	if (stats->stopped || atomic_exchange(&stats->refresh_asked, true))
+		return;
+	if (rte_eal_alarm_set(1, refresh_on_interrupt_thread, stats) != 0)
+		atomic_store(&stats->refresh_asked, false);
 }
 
 int
@@ -147,10 +161,8 @@ prdma_query_port_stats(struct prdma_device *dev, uint8_t port, struct prdma_stat
 	pthread_mutex_lock(&stats->set->lock);
 	if (room != 0 && hw_stats_expired(stats->set, STATS_OF_DRIVER))
 		ret = read_driver(stats);
-	if (room != 0 && has_pmd(stats) && !stats->refresh_asked && !stats->stopped &&
-	    hw_stats_expired(stats->set, STATS_OF_PMD))
-		stats->refresh_asked =
-			rte_eal_alarm_set(1, refresh_on_interrupt_thread, stats) == 0;
+	if (room != 0 && has_pmd(stats) && hw_stats_expired(stats->set, STATS_OF_PMD))
+		ask_for_refresh(stats);
 	if (ret == 0)
 		ret = hw_stats_copy(stats->set, values, room);
 	pthread_mutex_unlock(&stats->set->lock);

@@ -18,8 +18,8 @@ struct port_stats {
 	struct prdma_hw_stats *set; /* NULL if the driver has none */
 	uint8_t port;
 
-	pthread_mutex_t pmd_lock; /* held by whoever reads the PMD */
-	bool refresh_asked;	  /* this and the next are under the set's lock */
+	pthread_mutex_t pmd_lock;  /* held by whoever reads the PMD */
+	atomic_bool refresh_asked; /* this and the next change under the set's lock */
 	bool stopped;
 
 	/* Finding, making, binding and freeing a counter are each one step under this. */
