@@ -29,8 +29,11 @@ dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 threads = dependency('threads')
 numa = dependency('numa')
 jansson = dependency('jansson')
-# Only headers are used of these two: the verbs types, and <bsd/sys/tree.h>.
-verbs_headers = dependency('libibverbs').partial_dependency(compile_args: true, includes: true)
+# Only headers are used of these: rdma-core's types and MAD layouts, and <bsd/sys/tree.h>.
+verbs_headers = []
+foreach name : ['libibverbs', 'librdmacm', 'libibumad']
+    verbs_headers += dependency(name).partial_dependency(compile_args: true, includes: true)
+endforeach
 bsd_headers = dependency('libbsd').partial_dependency(compile_args: true, includes: true)
 
 subdir('include')

@@ -9,7 +9,6 @@ driver_sources = files(
         'net_rdma/device_memory.c',
         'net_rdma/id_table.c',
         'net_rdma/lane/lane.c',
-        'net_rdma/lane/timer.c',
         'net_rdma/link/ethdev_io.c',
         'net_rdma/link/ethdev_port.c',
         'net_rdma/link/pool.c',

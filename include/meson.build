@@ -5,10 +5,12 @@ public_includes = include_directories('.')
 install_headers(
         'prdma.h',
         'prdma_capture.h',
+        'prdma_cm.h',
         'prdma_common.h',
         'prdma_datagram.h',
         'prdma_device.h',
         'prdma_event.h',
+        'prdma_mad.h',
         'prdma_memory.h',
         'prdma_net.h',
         'prdma_res.h',

@@ -21,9 +21,11 @@
  */
 
 #include <prdma_capture.h>
+#include <prdma_cm.h>
 #include <prdma_datagram.h>
 #include <prdma_device.h>
 #include <prdma_event.h>
+#include <prdma_mad.h>
 #include <prdma_memory.h>
 #include <prdma_net.h>
 #include <prdma_res.h>

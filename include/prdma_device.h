@@ -100,6 +100,9 @@ prdma_query_port(struct prdma_device *dev, uint8_t port, struct ibv_port_attr *a
 PRDMA_API int prdma_query_gid(struct prdma_device *dev, uint8_t port, unsigned int index,
 			      union ibv_gid *gid);
 
+/** The index of the GID from which a port reaches a host or a group, or -ENETUNREACH. */
+PRDMA_API int prdma_route(struct prdma_device *dev, uint8_t port, const union ibv_gid *destination);
+
 /** Reads an entry of a port's P_Key table, in network byte order. */
 PRDMA_API int prdma_query_pkey(struct prdma_device *dev, uint8_t port, unsigned int index,
 			       __be16 *pkey);

@@ -29,6 +29,9 @@ enum prdma_res_type {
 	PRDMA_RES_DM,
 	PRDMA_RES_CHANNEL,
 	PRDMA_RES_COUNTER,
+	PRDMA_RES_MAD_AGENT,
+	PRDMA_RES_CM_CHANNEL,
+	PRDMA_RES_CM_ID,
 };
 
 /** One object, as it was at one moment. Members that it lacks are 0, which no id but a QP's is. */
@@ -61,6 +64,21 @@ struct prdma_res_info {
 	uint32_t srq_num; /**< SRQ, if it is XRC */
 
 	uint32_t counter_flags; /**< Counter, which also has a port and may have a qp_type. */
+
+	char name[PRDMA_NAME_SIZE]; /**< MAD agent, which also has a port. Any bytes. */
+	uint32_t mgmt_class;
+	uint32_t class_version;
+	uint32_t oui;
+	uint32_t pending; /**< Its sends; or a listening CM id's untaken requests. */
+	uint64_t methods[2];
+
+	char cm_state[16]; /**< CM id, which also has a port, a qp_type and both QP numbers. */
+	char cm_step[16];  /**< Where its exchange with the peer stands, if it has one. */
+	uint32_t port_space;
+	uint16_t source_port;
+	uint16_t destination_port;
+	union ibv_gid source;
+	union ibv_gid destination;
 };
 
 /** A type's short name, such as "qp"; NULL past the last type. */

@@ -43,7 +43,7 @@ wrap_allocators = []
 foreach function : [
         'prdma_mem_alloc', 'prdma_mem_free',
         'prdma_mem_alloc_array', 'prdma_mem_free_array',
-        'rte_pktmbuf_pool_create', 'rte_mempool_free',
+        'rte_pktmbuf_pool_create', 'rte_mempool_create', 'rte_mempool_free',
         'rte_ring_create', 'rte_ring_free',
 ]
     wrap_allocators += '-Wl,--wrap=' + function

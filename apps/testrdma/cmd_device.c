@@ -152,6 +152,9 @@ show_resource(const struct prdma_res_info *info)
 		if (info->srq_num != 0)
 			printf(" srq_num %u", info->srq_num);
 		break;
+	case PRDMA_RES_MAD_AGENT:
+	case PRDMA_RES_CM_CHANNEL:
+	case PRDMA_RES_CM_ID:
 	case PRDMA_RES_COUNTER:
 		printf(" port %u", info->port);
 		break;

@@ -227,6 +227,12 @@ static const struct key keys[] = {
 	NUMBER(max_mcast_grp,	1024,	 1,	1 << 16),
 	NUMBER(max_mcast_qp_attach, 64,	 1,	1 << 10),
 	NUMBER(max_neighbours,	4096,	 1,	1 << 20),
+	NUMBER(max_cm_id,	1 << 18, 1,	1 << 22),
+	NUMBER(mad,		1,	 0,	1),
+	NUMBER(mad_send_queue,	128,	 1,	1 << 15),
+	NUMBER(mad_recv_queue,	512,	 1,	1 << 15),
+	NUMBER(mad_pool,	1535,	 1,	1 << 20),
+	NUMBER(mad_jumbo_pool,	767,	 0,	1 << 20),
 };
 /* clang-format on */
 

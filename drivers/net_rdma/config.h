@@ -87,6 +87,13 @@ struct net_config {
 	uint32_t max_mcast_grp;
 	uint32_t max_mcast_qp_attach;
 	uint32_t max_neighbours;
+	uint32_t max_cm_id;
+
+	uint32_t mad;
+	uint32_t mad_send_queue;
+	uint32_t mad_recv_queue;
+	uint32_t mad_pool;
+	uint32_t mad_jumbo_pool;
 };
 
 int net_config_parse(struct net_config *config, const char *devargs);

@@ -74,10 +74,16 @@ watch_link(struct net_device *dev, uint64_t now)
 int
 net_poll(struct net_device *dev, unsigned int lane, uint64_t now)
 {
+	int moved;
+
 	if (lane == 0 &&
 	    unlikely(now >= atomic_load_explicit(&dev->link_check_at, memory_order_relaxed)))
 		watch_link(dev, now);
-	return lane_poll(&dev->lanes[lane], now);
+	moved = lane_poll(&dev->lanes[lane], now);
+	/* Again, to send what they have posted. */
+	if (lane == 0 && unlikely(prdma_run_services(&dev->core, now)))
+		moved += lane_poll(dev->lanes, now);
+	return moved;
 }
 
 /* The one place that reads a clock. */
@@ -187,6 +193,8 @@ static const struct prdma_driver_ops net_ops = {
 	.query_clock = query_clock,
 	.query_port = net_query_port,
 	.query_gid = net_query_gid,
+	.route = net_route,
+	.active_mtu = net_active_mtu,
 	.query_pkey = net_query_pkey,
 	.query_link = net_query_link,
 	.next_neighbour = net_next_neighbour,
@@ -229,6 +237,7 @@ static const struct prdma_driver_ops net_ops = {
 	.post_srq_recv = net_post_srq_recv,
 	.create_ah = net_create_ah,
 	.destroy_ah = net_destroy_ah,
+	.resolve_ah = net_resolve_ah,
 	.attach_mcast = net_attach_mcast,
 	.detach_mcast = net_detach_mcast,
 };
@@ -273,6 +282,15 @@ build(struct net_device *dev, uint16_t port_id)
 	dev->core.qp_types = 1U << IBV_QPT_RC | 1U << IBV_QPT_UC | 1U << IBV_QPT_UD |
 			     1U << IBV_QPT_XRC_SEND | 1U << IBV_QPT_XRC_RECV;
 	dev->core.mr_access |= IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND;
+	dev->core.gid_count = NET_MAX_ADDRESSES;
+	dev->core.mad = (struct prdma_mad_config){
+		.enabled = config->mad,
+		.send_queue = config->mad_send_queue,
+		.recv_queue = config->mad_recv_queue,
+		.pool = config->mad_pool,
+		.jumbo_pool = config->mad_jumbo_pool,
+		.max_cm_id = config->max_cm_id,
+	};
 	dev->ns_per_tick = (SECONDS(1) << 32) / rte_get_tsc_hz();
 	pthread_mutex_init(&dev->port_lock, NULL);
 	pthread_mutex_init(&dev->xstats.lock, NULL);
@@ -285,6 +303,9 @@ build(struct net_device *dev, uint16_t port_id)
 	    id_table_init(&dev->xrc_srqs, dev, IDS_IN_TURN) != 0 ||
 	    id_table_init(&dev->keys, dev, IDS_AT_RANDOM) != 0)
 		return -ENOMEM;
+	/* A peer's CM takes the QP numbers of the last process at this address for stale. */
+	if (config->mad)
+		id_table_start_anywhere(&dev->qps);
 	dev->port = ethdev_open(port_id, config, node);
 	if (dev->port == NULL)
 		return -rte_errno;

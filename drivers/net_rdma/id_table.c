@@ -50,6 +50,15 @@ id_table_init(struct id_table *table, struct net_device *dev, enum id_order orde
 }
 
 void
+id_table_start_anywhere(struct id_table *table)
+{
+	uint16_t ahead;
+
+	if (getrandom(&ahead, sizeof(ahead), GRND_NONBLOCK) == sizeof(ahead))
+		table->next_id += ahead;
+}
+
+void
 id_table_fini(struct id_table *table)
 {
 	struct id_slots *slots = atomic_load(&table->slots);

@@ -54,6 +54,8 @@ struct id_table {
 };
 
 int id_table_init(struct id_table *table, struct net_device *dev, enum id_order order);
+/* Moves the first of the ids that go in turn ahead, by up to 65535. */
+void id_table_start_anywhere(struct id_table *table);
 void id_table_fini(struct id_table *table);
 
 /*

@@ -136,19 +136,30 @@ net_query_port(struct prdma_device *core, uint8_t port __rte_unused, struct ibv_
 	return 0;
 }
 
-int
+enum ibv_mtu
+net_active_mtu(struct prdma_device *core, uint8_t port __rte_unused)
+{
+	return netif_path_mtu(&net_device_of(core)->netif);
+}
+
+bool
 net_query_gid(struct prdma_device *core, uint8_t port __rte_unused, unsigned int index,
 	      union ibv_gid *gid)
 {
 	const struct netif *netif = &net_device_of(core)->netif;
 
-	if (index >= NET_MAX_ADDRESSES)
-		return REFUSE(EINVAL, "%s: there is no GID %u: the table has %d entries",
-			      core->name, index, NET_MAX_ADDRESSES);
 	if (index >= netif->address_count)
-		return REFUSE_QUIETLY(ENODATA, "%s: GID %u is empty", core->name, index);
+		return false;
 	memcpy(gid->raw, &netif->addresses[index].ip, sizeof(gid->raw));
-	return 0;
+	return true;
+}
+
+int
+net_route(struct prdma_device *core, uint8_t port __rte_unused, const union ibv_gid *destination)
+{
+	struct ip_address to = ip_from_bytes(destination->raw);
+
+	return netif_choose_source(&net_device_of(core)->netif, &to);
 }
 
 int

@@ -12,6 +12,13 @@
 RTE_LOG_REGISTER(prdma_logtype, prdma, NOTICE)
 
 static _Thread_local char last_error[512];
+static _Thread_local int hushed;
+
+void
+log_hush_refusals(bool hush)
+{
+	hushed += hush ? 1 : -1;
+}
 
 void
 log_make_printable(char *text)
@@ -30,7 +37,7 @@ prdma_record_failure(uint32_t level, int error, const char *format, ...)
 	vsnprintf(last_error, sizeof(last_error), format, args);
 	va_end(args);
 	log_make_printable(last_error);
-	rte_log(level, prdma_logtype, "prdma: %s\n", last_error);
+	rte_log(hushed != 0 ? RTE_LOG_DEBUG : level, prdma_logtype, "prdma: %s\n", last_error);
 	rte_errno = error;
 }
 

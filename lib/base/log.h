@@ -8,6 +8,7 @@
 /* The log, and how a call says why it failed. */
 
 #include <errno.h>
+#include <stdbool.h>
 
 #include <rte_errno.h>
 #include <rte_log.h>
@@ -19,6 +20,9 @@ extern int prdma_logtype;
 
 /* For users' text, which must not break a line of the log or steer a terminal. */
 void log_make_printable(char *text);
+
+/* While it is on, the calling thread's refusals are logged as REFUSE_QUIETLY()'s are. It nests. */
+void log_hush_refusals(bool hush);
 
 /* Keeps the reason for prdma_last_error(), logs it, and sets rte_errno. */
 __rte_cold __rte_format_printf(3, 4) void prdma_record_failure(uint32_t level, int error,

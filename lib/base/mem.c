@@ -24,6 +24,13 @@
 #define USE_LIBC_HEAP 0
 #endif
 
+#if USE_LIBC_HEAP
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
 static void *
 libc_zalloc(const char *what, size_t size)
 {
@@ -112,4 +119,16 @@ prdma_mem_free_array(void *array, size_t size)
 		heap_free(array);
 	else if (array != NULL)
 		munmap(array, size);
+}
+
+void
+mem_mark_usable(void *start, size_t size)
+{
+	ASAN_UNPOISON_MEMORY_REGION(start, size);
+}
+
+void
+mem_mark_unusable(void *start, size_t size)
+{
+	ASAN_POISON_MEMORY_REGION(start, size);
 }

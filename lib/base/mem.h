@@ -27,4 +27,8 @@ enum {
 void *prdma_mem_alloc_array(const char *what, size_t size, int node);
 void prdma_mem_free_array(void *array, size_t size);
 
+/* Tells AddressSanitizer, which cannot see into a pool, what is in use. */
+void mem_mark_usable(void *start, size_t size);
+void mem_mark_unusable(void *start, size_t size);
+
 #endif /* PRDMA_BASE_MEM_H */

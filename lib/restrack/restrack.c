@@ -81,7 +81,7 @@ restrack_set_id(struct restrack_entry *entry, uint32_t id)
 static int
 insert(struct restrack_table *table, struct restrack_entry *entry)
 {
-	if (table->count >= table->limit)
+	if (!entry->exempt && table->count - table->exempt >= table->limit)
 		return -ENOSPC;
 	if (entry->id_given)
 		return RB_INSERT(restrack_tree, &table->by_id, entry) == NULL ? 0 : -EEXIST;
@@ -104,6 +104,7 @@ restrack_add(struct restrack_table *table, struct restrack_entry *entry)
 	if (ret == 0) {
 		entry->live = true;
 		table->count++;
+		table->exempt += entry->exempt;
 		table->listed += !entry->hidden;
 	}
 	pthread_mutex_unlock(&table->lock);
@@ -117,6 +118,7 @@ restrack_remove(struct restrack_table *table, struct restrack_entry *entry)
 	RB_REMOVE(restrack_tree, &table->by_id, entry);
 	entry->live = false;
 	table->count--;
+	table->exempt -= entry->exempt;
 	table->listed -= !entry->hidden;
 	pthread_mutex_unlock(&table->lock);
 }

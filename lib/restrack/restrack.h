@@ -37,6 +37,7 @@ struct restrack_entry {
 	uint32_t id;
 	bool id_given; /* the id was set before the add, rather than drawn by it */
 	bool hidden;   /* left out of listings and their totals; set before the add */
+	bool exempt;   /* from the limit; set before the add */
 	bool live;     /* in its table */
 	struct restrack_owner owner;
 };
@@ -47,6 +48,7 @@ struct restrack_table {
 	uint32_t limit;
 	uint32_t count;
 	uint32_t listed;
+	uint32_t exempt;
 	uint32_t next_id;
 };
 

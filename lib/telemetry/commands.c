@@ -46,6 +46,9 @@ const struct command telemetry_commands[] = {
 	LISTING(DM, "dm", "blocks of device memory"),
 	LISTING(CHANNEL, "channel", "completion channels"),
 	LISTING(COUNTER, "counter", "the counters that QPs are bound to"),
+	LISTING(MAD_AGENT, "mad_agent", "MAD agents"),
+	LISTING(CM_CHANNEL, "cm_channel", "the channels of CM events"),
+	LISTING(CM_ID, "cm_id", "CM ids"),
 	{"/prdma/qp", answer_qp, PORT | TAKES(LQPN), TAKES(LQPN),
 	 "Returns one QP in depth, and why it failed or is not moving. Parameters: dev, port, lqpn"},
 	{"/prdma/activity", answer_activity, DEVICE | PAGED | TAKES(ONLY), 0,
@@ -59,6 +62,10 @@ const struct command telemetry_commands[] = {
 	 "Returns how a port binds QPs to counters. Parameters: dev, port"},
 	{"/prdma/counter", answer_counter, DEVICE | TAKES(CNTN), TAKES(CNTN),
 	 "Returns the values of a counter that QPs are bound to. Parameters: dev, cntn"},
+	{"/prdma/mad", answer_mad, PORT, 0,
+	 "Returns the counters and both pools of a port's MAD layer. Parameters: dev, port"},
+	{"/prdma/cm", answer_cm, DEVICE, 0,
+	 "Returns the counters of the connection manager. Parameters: dev"},
 
 	{"/prdma/set/lifespan", set_lifespan, PORT | TAKES(MS), TAKES(MS),
 	 "Sets how long counters are cached. Parameters: dev, port, ms"},
@@ -91,12 +98,7 @@ let_go_of(struct prdma_device *dev, void *arg __rte_unused, void *data __rte_unu
 	captures_end(dev);
 }
 
-RTE_INIT(follow_devices)
-{
-	static struct prdma_client client = {.name = "telemetry", .remove = let_go_of};
-
-	client_add_builtin(&client);
-}
+BUILTIN_CLIENT(telemetry, NULL, let_go_of)
 
 const struct command *
 telemetry_find(const char *name)

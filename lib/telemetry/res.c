@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <prdma_cm.h>
+
 #include "telemetry/reply.h"
 
 enum {
@@ -92,17 +94,78 @@ put_counter(json_t *row, const struct prdma_res_info *counter)
 	put_number(row, "optional", (flags & PRDMA_COUNTER_WITH_OPTIONAL) != 0);
 }
 
+static void
+put_mad_agent(json_t *row, const struct prdma_res_info *agent)
+{
+	char methods[sizeof(agent->methods) * CHAR_BIT * sizeof("127")] = "";
+	size_t used = 0;
+
+	put_number(row, "port", agent->port);
+	put_text(row, "name", agent->name);
+	put_number(row, "class", agent->mgmt_class);
+	put_number(row, "version", agent->class_version);
+	put_nonzero(row, "oui", agent->oui);
+	for (unsigned int i = 0; i < sizeof(agent->methods) * CHAR_BIT; i++) {
+		unsigned int first = i;
+
+		while (i < sizeof(agent->methods) * CHAR_BIT &&
+		       (agent->methods[i / 64] >> i % 64 & 1) != 0)
+			i++;
+		if (i > first)
+			used += snprintf(methods + used, sizeof(methods) - used, "%s%u",
+					 used != 0 ? "," : "", first);
+		if (i > first + 1)
+			used += snprintf(methods + used, sizeof(methods) - used, "-%u", i - 1);
+	}
+	if (used != 0)
+		put_text(row, "methods", methods);
+	put_number(row, "pending", agent->pending);
+}
+
+static void
+put_endpoint(json_t *row, const char *key, const union ibv_gid *gid, uint16_t port)
+{
+	put_text(row, key, endpoint_format(gid, port).text);
+}
+
+static void
+put_cm_id(json_t *row, const struct prdma_res_info *id)
+{
+	put_nonzero(row, "port", id->port);
+	put_nonzero(row, "lqpn", id->qp_num);
+	if (id->qp_num != 0)
+		put_text(row, "qp_type", prdma_qp_type_str(id->qp_type));
+	put_text(row, "state", id->cm_state);
+	if (id->cm_step[0] != '\0')
+		put_text(row, "step", id->cm_step);
+	put_text(row, "ps", id->port_space == RDMA_PS_UDP ? "UDP" : "TCP");
+	put_nonzero(row, "pending", id->pending);
+	if (id->source_port != 0) {
+		put_endpoint(row, "src_addr", &id->source, id->source_port);
+		put_endpoint(row, "dst_addr", &id->destination, id->destination_port);
+	}
+}
+
 static const struct {
 	const char *id_key; /* NULL if put_details names it */
 	bool has_users;
 	void (*put_details)(json_t *row, const struct prdma_res_info *info);
 } layouts[PRDMA_RES_TYPES] = {
-	[PRDMA_RES_CTX] = {"ctxn", true},	  [PRDMA_RES_PD] = {"pdn", true},
-	[PRDMA_RES_CQ] = {"cqn", true, put_cq},	  [PRDMA_RES_QP] = {NULL, false, put_qp},
-	[PRDMA_RES_MR] = {"mrn", true, put_mr},	  [PRDMA_RES_SRQ] = {"srqn", true, put_srq},
-	[PRDMA_RES_AH] = {"ahn", false},	  [PRDMA_RES_MW] = {"mwn", false},
-	[PRDMA_RES_XRCD] = {"xrcdn", true},	  [PRDMA_RES_DM] = {"dmn", true, put_dm},
-	[PRDMA_RES_CHANNEL] = {"channeln", true}, [PRDMA_RES_COUNTER] = {"cntn", true, put_counter},
+	[PRDMA_RES_CTX] = {"ctxn", true},
+	[PRDMA_RES_PD] = {"pdn", true},
+	[PRDMA_RES_CQ] = {"cqn", true, put_cq},
+	[PRDMA_RES_QP] = {NULL, false, put_qp},
+	[PRDMA_RES_MR] = {"mrn", true, put_mr},
+	[PRDMA_RES_SRQ] = {"srqn", true, put_srq},
+	[PRDMA_RES_AH] = {"ahn", false},
+	[PRDMA_RES_MW] = {"mwn", false},
+	[PRDMA_RES_XRCD] = {"xrcdn", true},
+	[PRDMA_RES_DM] = {"dmn", true, put_dm},
+	[PRDMA_RES_CHANNEL] = {"channeln", true},
+	[PRDMA_RES_COUNTER] = {"cntn", true, put_counter},
+	[PRDMA_RES_MAD_AGENT] = {"agentn", false, put_mad_agent},
+	[PRDMA_RES_CM_CHANNEL] = {"channeln", true},
+	[PRDMA_RES_CM_ID] = {"cm_idn", false, put_cm_id},
 };
 
 static void

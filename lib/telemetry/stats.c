@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <prdma_cm.h>
+
 #include "stats/port_stats.h"
 #include "telemetry/reply.h"
 
@@ -126,6 +128,36 @@ answer_counter(const struct request *request, json_t *reply)
 	put_resource(reply, &info);
 	put_stats(reply, "counters", stats, RTE_MIN(ret, (int)RTE_DIM(stats)));
 	return 0;
+}
+
+static int
+put_counters_and_gauges(json_t *reply, const struct prdma_stat *stats, int count)
+{
+	json_t *counters = put_object(reply, "counters"), *gauges = put_object(reply, "gauges");
+
+	for (int i = 0; i < RTE_MIN(count, (int)COUNTER_STATS_ROOM); i++)
+		put_number((stats[i].flags & PRDMA_STAT_GAUGE) != 0 ? gauges : counters,
+			   stats[i].name, stats[i].value);
+	return RTE_MIN(count, 0);
+}
+
+int
+answer_mad(const struct request *request, json_t *reply)
+{
+	struct prdma_stat stats[COUNTER_STATS_ROOM];
+
+	return put_counters_and_gauges(
+		reply, stats,
+		prdma_query_mad_stats(request->dev, request->port, stats, RTE_DIM(stats)));
+}
+
+int
+answer_cm(const struct request *request, json_t *reply)
+{
+	struct prdma_stat stats[COUNTER_STATS_ROOM];
+
+	return put_counters_and_gauges(reply, stats,
+				       prdma_query_cm_stats(request->dev, stats, RTE_DIM(stats)));
 }
 
 static int

@@ -77,6 +77,7 @@ void put_resource(json_t *row, const struct prdma_res_info *info);
 
 /* stats.c */
 command_handler answer_stats, answer_optional, answer_counter_mode, answer_counter;
+command_handler answer_mad, answer_cm;
 command_handler set_lifespan, set_optional, set_counter_mode, set_bind, set_unbind;
 
 /* capture.c */

@@ -34,6 +34,16 @@ prdma_open_device(struct prdma_device *dev, const char *component)
 	return object_publish(&ctx->obj, ret);
 }
 
+struct prdma_context *
+context_open_internal(struct prdma_device *dev, const char *component)
+{
+	struct prdma_context *ctx = prdma_open_device(dev, component);
+
+	if (ctx != NULL)
+		ctx->internal = true;
+	return ctx;
+}
+
 int
 prdma_close_device(struct prdma_context *ctx)
 {
@@ -44,8 +54,11 @@ prdma_close_device(struct prdma_context *ctx)
 	if (atomic_load(&ctx->obj.users) != 0) {
 		int ret;
 
+		/* Under their lock, so that no listener gets a new request meanwhile. */
+		services_lock(ctx->obj.dev);
 		objects_report_leaks(ctx->obj.dev, ctx);
 		ret = objects_destroy_all(ctx);
+		services_unlock(ctx->obj.dev);
 		if (ret != 0)
 			return ret;
 	}

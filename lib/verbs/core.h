@@ -20,6 +20,7 @@
 struct object_kind {
 	const char *name;
 	size_t core_size;
+	bool of_services; /* no driver has a part in it, and their lock comes before its own */
 	const char *limit_name;			  /* NULL if their number is not limited */
 	size_t limit_offset;			  /* of an int in struct prdma_device */
 	int (*destroy)(struct prdma_object *obj); /* all that can fail, and then the rest */
@@ -30,7 +31,8 @@ struct object_kind {
 	.limit_name = #member, .limit_offset = offsetof(struct prdma_device, attr.member)
 
 extern const struct object_kind context_kind, pd_kind, mr_kind, cq_kind, qp_kind, srq_kind, ah_kind,
-	mw_kind, xrcd_kind, dm_kind, channel_kind, counter_kind;
+	mw_kind, xrcd_kind, dm_kind, channel_kind, counter_kind, mad_agent_kind, cm_channel_kind,
+	cm_id_kind;
 extern const struct object_kind *const object_kinds[PRDMA_RES_TYPES];
 
 /*
@@ -95,16 +97,48 @@ int objects_destroy_all(struct prdma_context *ctx);
 /* "dm" is NULL for ordinary memory. */
 struct prdma_mr *mr_create(struct prdma_mr_spec spec, struct prdma_dm *dm);
 
+/* The order in which the built-in clients are added. */
+enum client_rank {
+	CLIENT_OF_PROGRAM,
+	CLIENT_RANK_mad,
+	CLIENT_RANK_cm,
+	CLIENT_RANK_telemetry,
+};
+
 struct prdma_client {
 	TAILQ_ENTRY(prdma_client) link;
 	char name[PRDMA_NAME_SIZE];
 	prdma_client_add_t add; /* NULL in a built-in one that takes every device */
 	prdma_client_remove_t remove;
 	void *arg;
+	enum client_rank rank;
 };
 
-/* For a constructor: the client stays for good. */
+/* A client that is there from the start, and without which a device is not registered. */
+#define BUILTIN_CLIENT(id, add_function, remove_function) \
+	RTE_INIT(add_##id##_client)                       \
+	{                                                 \
+		static struct prdma_client client = {     \
+			.name = #id,                      \
+			.add = (add_function),            \
+			.remove = (remove_function),      \
+			.rank = CLIENT_RANK_##id,         \
+		};                                        \
+		client_add_builtin(&client);              \
+	}
 void client_add_builtin(struct prdma_client *client);
+
+struct prdma_context *context_open_internal(struct prdma_device *dev, const char *component);
+
+/* These two do not block. */
+enum ibv_mtu port_active_mtu(struct prdma_device *dev, uint8_t port);
+bool port_gid(struct prdma_device *dev, uint8_t port, unsigned int index, union ibv_gid *gid);
+
+static inline int
+ah_resolve(struct prdma_ah *ah)
+{
+	return ah->obj.dev->ops.resolve_ah != NULL ? ah->obj.dev->ops.resolve_ah(ah) : 0;
+}
 
 void device_get(struct prdma_device *dev);
 int device_check_driver(const struct prdma_device *dev);

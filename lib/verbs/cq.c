@@ -28,7 +28,7 @@ check_init_attr(const struct prdma_context *ctx, const struct prdma_cq_init_attr
 	if ((attr->comp_mask & PRDMA_CQ_INIT_CHANNEL) != 0 &&
 	    check_sibling(ctx, attr->channel, "channel") != 0)
 		return -EINVAL;
-	return check_size(dev, attr->cqe);
+	return ctx->internal ? 0 : check_size(dev, attr->cqe);
 }
 
 struct prdma_cq *
@@ -53,6 +53,7 @@ prdma_create_cq(struct prdma_context *ctx, const struct prdma_cq_init_attr *attr
 		cq->channel = attr->channel;
 		object_use(&cq->obj, &cq->channel->obj);
 	}
+	cq->notifies = cq->channel != NULL || ctx->internal;
 	return object_publish(&cq->obj, ctx->obj.dev->ops.create_cq(cq));
 }
 

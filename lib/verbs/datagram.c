@@ -110,15 +110,13 @@ int
 prdma_init_ah_from_wc(struct prdma_device *dev, uint8_t port, const struct ibv_wc *wc,
 		      const struct ibv_grh *grh, struct ibv_ah_attr *attr)
 {
-	struct ibv_port_attr port_attr;
 	union ibv_gid recipient, ours;
-	int ret, score, best = -1;
+	int score, best = -1;
 
-	if (wc == NULL || grh == NULL || attr == NULL)
-		return REFUSE_MISSING("wc, grh or attr");
-	ret = prdma_query_port(dev, port, &port_attr);
-	if (ret != 0)
-		return ret;
+	if (dev == NULL || wc == NULL || grh == NULL || attr == NULL)
+		return REFUSE_MISSING("dev, wc, grh or attr");
+	if (prdma_check_port(dev, port) != 0)
+		return -EINVAL;
 	if ((wc->wc_flags & IBV_WC_GRH) == 0)
 		return REFUSE(EINVAL, "%s: the completion lacks IBV_WC_GRH", dev->name);
 
@@ -126,8 +124,8 @@ prdma_init_ah_from_wc(struct prdma_device *dev, uint8_t port, const struct ibv_w
 	recipient = reverse(grh, &attr->grh);
 	/* A congestion mark was about the way here. */
 	attr->grh.traffic_class &= ~IPTOS_ECN_MASK;
-	for (int index = 0; index < port_attr.gid_tbl_len; index++) {
-		if (prdma_query_gid(dev, port, index, &ours) != 0)
+	for (unsigned int index = 0; index < dev->gid_count; index++) {
+		if (!port_gid(dev, port, index, &ours))
 			continue;
 		score = suitability(&ours, &recipient, &attr->grh.dgid);
 		if (score > best) {

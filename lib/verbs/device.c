@@ -95,6 +95,7 @@ prdma_device_alloc(size_t size, int numa_node, const struct prdma_driver_ops *op
 
 	dev->ops = *ops;
 	dev->lanes = 1;
+	services_init(&dev->services);
 	dev->qp_types = 1U << IBV_QPT_RC;
 	dev->mr_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
 			 IBV_ACCESS_REMOTE_ATOMIC;
@@ -124,6 +125,7 @@ prdma_put_device(struct prdma_device *dev)
 		dev->ops.release(dev);
 	for (unsigned int type = 0; type < PRDMA_RES_TYPES; type++)
 		restrack_table_fini(&dev->tables[type]);
+	services_fini(&dev->services);
 	prdma_mem_free(dev);
 	rte_errno = saved_errno;
 }
@@ -269,7 +271,47 @@ prdma_query_gid(struct prdma_device *dev, uint8_t port, unsigned int index, unio
 		return -EINVAL;
 	if (dev->ops.query_gid == NULL)
 		return REFUSE_UNSUPPORTED(dev);
-	return dev->ops.query_gid(dev, port, index, gid);
+	if (index >= dev->gid_count)
+		return REFUSE(EINVAL, "%s: there is no GID %u: the table has %u entries", dev->name,
+			      index, dev->gid_count);
+	if (!dev->ops.query_gid(dev, port, index, gid))
+		return REFUSE_QUIETLY(ENODATA, "%s: GID %u is empty", dev->name, index);
+	return 0;
+}
+
+bool
+port_gid(struct prdma_device *dev, uint8_t port, unsigned int index, union ibv_gid *gid)
+{
+	return index < dev->gid_count && dev->ops.query_gid(dev, port, index, gid);
+}
+
+enum ibv_mtu
+port_active_mtu(struct prdma_device *dev, uint8_t port)
+{
+	struct ibv_port_attr attr;
+
+	if (dev->ops.active_mtu != NULL)
+		return dev->ops.active_mtu(dev, port);
+	return prdma_query_port(dev, port, &attr) == 0 ? attr.active_mtu : IBV_MTU_256;
+}
+
+int
+prdma_route(struct prdma_device *dev, uint8_t port, const union ibv_gid *destination)
+{
+	int index;
+
+	if (dev == NULL || destination == NULL)
+		return REFUSE_MISSING("dev or destination");
+	if (prdma_check_port(dev, port) != 0)
+		return -EINVAL;
+	if (dev->ops.route == NULL)
+		return REFUSE_UNSUPPORTED(dev);
+	index = dev->ops.route(dev, port, destination);
+	if (index < 0)
+		return REFUSE(ENETUNREACH,
+			      "%s: no route to %s: give port %u an address or a gateway for it",
+			      dev->name, GID_TEXT(destination), port);
+	return index;
 }
 
 int

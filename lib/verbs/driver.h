@@ -21,11 +21,13 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
+#include <rte_branch_prediction.h>
 #include <rte_common.h>
 
 #include <prdma_capture.h>
 #include <prdma_datagram.h>
 #include <prdma_event.h>
+#include <prdma_mad.h>
 #include <prdma_memory.h>
 #include <prdma_res.h>
 #include <prdma_srq.h>
@@ -37,9 +39,10 @@
 #include "restrack/restrack.h"
 #include "stats/hw_stats.h"
 #include "verbs/event_queue.h"
+#include "verbs/services.h"
 
 enum {
-	PRDMA_RES_TYPES = PRDMA_RES_COUNTER + 1,
+	PRDMA_RES_TYPES = PRDMA_RES_CM_ID + 1,
 	PRDMA_MAX_PARENTS = 4,
 	PRDMA_PSN_MASK = 0xffffff,
 	PRDMA_QPN_MASK = 0xffffff,
@@ -58,6 +61,7 @@ struct prdma_context {
 	struct prdma_object obj;
 	struct event_queue async_events;
 	struct event_source port_events;
+	bool internal; /* the services' own: the limits are for programs, and its CQs wake them */
 };
 
 struct prdma_channel {
@@ -120,6 +124,7 @@ struct prdma_cq {
 	struct event_source notifications;
 	struct event_source async_events;
 	bool timestamps;
+	bool notifies; /* it may be armed */
 };
 
 struct prdma_srq {
@@ -169,6 +174,25 @@ struct prdma_qp_change {
 	enum ibv_qp_state from;
 	int mask;		 /* what the caller named */
 	struct ibv_qp_attr attr; /* every attribute, and the state, as they are to be */
+};
+
+/* Bits of what process_mad returns. */
+enum prdma_mad_result {
+	PRDMA_MAD_SUCCESS = 1 << 0, /* without it, an unclaimed Get or Set is not answered */
+	PRDMA_MAD_REPLY = 1 << 1,
+	PRDMA_MAD_CONSUMED = 1 << 2,
+};
+
+/* Of each port. With "enabled" the core runs QP 1, its agents and the connection manager. */
+struct prdma_mad_config {
+	uint32_t enabled;
+	uint32_t send_queue;
+	uint32_t recv_queue;
+	uint32_t pool;
+	uint32_t jumbo_pool; /* 0 for no jumbo MADs, which also need a path MTU of 2048 */
+	uint32_t max_cm_id;
+	/* If not 0, the top byte of the ids by which answers find their way to this device. */
+	uint8_t tag;
 };
 
 /* The size of a container, for object_size[] and prdma_device_alloc(). */
@@ -242,8 +266,11 @@ struct prdma_driver_ops {
 
 	/* Optional: the call gives EOPNOTSUPP without. */
 	int (*poll_lane)(struct prdma_device *dev, unsigned int lane);
-	int (*query_gid)(struct prdma_device *dev, uint8_t port, unsigned int index,
-			 union ibv_gid *gid);
+	/* The index is below gid_count. It returns false for an empty entry, and must not block. */
+	bool (*query_gid)(struct prdma_device *dev, uint8_t port, unsigned int index,
+			  union ibv_gid *gid);
+	/* The index of a GID to send from, or -1. */
+	int (*route)(struct prdma_device *dev, uint8_t port, const union ibv_gid *destination);
 	int (*query_pkey)(struct prdma_device *dev, uint8_t port, unsigned int index, __be16 *pkey);
 	/*
 	 * alloc_stats is asked for the device and each port at registration, and may leave *set
@@ -271,6 +298,20 @@ struct prdma_driver_ops {
 	int (*rereg_mr)(struct prdma_mr *mr, const struct prdma_mr_spec *spec);
 	int (*advise_mr)(struct prdma_pd *pd, enum ibv_advise_mr_advice advice,
 			 const struct ibv_sge *range);
+
+	/* For MADs and the connection manager. These run on a lane's thread, and must not block. */
+
+	/* What query_port says, for a driver in which that may block. */
+	enum ibv_mtu (*active_mtu)(struct prdma_device *dev, uint8_t port);
+	/* Asks for the next hop if need be. Returns 0, or a bare -EINPROGRESS or -EHOSTUNREACH. */
+	int (*resolve_ah)(struct prdma_ah *ah);
+	/* Sees each MAD before the agents. "reply" is zeroed, and *length is first its room. */
+	unsigned int (*process_mad)(struct prdma_device *dev, uint8_t port,
+				    const struct prdma_mad *mad, void *reply, uint32_t *length);
+	/* For a driver that shares its addresses with others: takes a CM port from them. */
+	bool (*claim_service)(struct prdma_device *dev, uint32_t service_id);
+	void (*release_service)(struct prdma_device *dev, uint32_t service_id);
+
 	/* These keep qp->groups. destroy_qp must cope with a QP that is still attached. */
 	int (*attach_mcast)(struct prdma_qp *qp, const union ibv_gid *group);
 	int (*detach_mcast)(struct prdma_qp *qp, const union ibv_gid *group);
@@ -281,7 +322,9 @@ struct port_stats;
 
 struct prdma_device {
 	struct prdma_driver_ops ops;
-	/* The driver may raise these three before registration. */
+	/* The driver may raise these five before registration. */
+	struct prdma_mad_config mad;
+	unsigned int gid_count; /* entries in each port's table */
 	unsigned int lanes;
 	unsigned int qp_types;	/* a bit for each enum ibv_qp_type */
 	unsigned int mr_access; /* the flags that regions may have */
@@ -299,6 +342,7 @@ struct prdma_device {
 	TAILQ_HEAD(prdma_client_bindings, prdma_client_binding) clients;
 	struct restrack_table tables[PRDMA_RES_TYPES];
 	struct port_stats *stats; /* by port, after the device's own */
+	alignas(RTE_CACHE_LINE_SIZE) struct services services;
 };
 
 /* A zeroed container with one reference, which the driver drops with prdma_put_device(). */
@@ -329,6 +373,23 @@ void prdma_raise_srq_event(struct prdma_srq *srq, enum ibv_event_type type);
 
 /* Tells every context, taking each one's lock. The port is 0 for the device as a whole. */
 void prdma_raise_port_event(struct prdma_device *dev, uint8_t port, enum ibv_event_type type);
+
+/* A driver calls this after each poll of lane 0, with no lock held. Returns whether anything ran.
+ */
+static inline bool
+prdma_run_services(struct prdma_device *dev, uint64_t now)
+{
+	if (likely(now < atomic_load_explicit(&dev->services.due, memory_order_relaxed)))
+		return false;
+	services_run(dev, now);
+	return true;
+}
+
+static inline uint32_t
+prdma_tag_id(const struct prdma_device *dev, uint32_t id)
+{
+	return dev->mad.tag != 0 ? (uint32_t)dev->mad.tag << 24 | (id & 0xffffff) : id;
+}
 
 /* 0, or a refusal if the device has no such port. */
 int prdma_check_port(const struct prdma_device *dev, unsigned int port);

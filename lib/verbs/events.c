@@ -77,7 +77,10 @@ prdma_req_notify_cq(struct prdma_cq *cq, int solicited_only)
 void
 prdma_notify_cq(struct prdma_cq *cq)
 {
-	event_queue_raise(&cq->channel->events, &cq->notifications, (struct event){0});
+	if (cq->channel != NULL)
+		event_queue_raise(&cq->channel->events, &cq->notifications, (struct event){0});
+	else
+		services_wake(cq->obj.dev);
 }
 
 int

@@ -9,6 +9,7 @@
 
 #include <arpa/inet.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <infiniband/verbs.h>
@@ -63,6 +64,20 @@ gid_format(const union ibv_gid *gid)
 		inet_ntop(AF_INET, &gid->raw[GID_IPV4_OFFSET], out.text, sizeof(out.text));
 	else
 		inet_ntop(AF_INET6, gid->raw, out.text, sizeof(out.text));
+	return out;
+}
+
+struct endpoint_text {
+	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
+};
+
+static inline struct endpoint_text
+endpoint_format(const union ibv_gid *gid, uint16_t port)
+{
+	struct endpoint_text out;
+
+	snprintf(out.text, sizeof(out.text), gid_is_ipv4(gid) ? "%s:%u" : "[%s]:%u",
+		 gid_format(gid).text, port);
 	return out;
 }
 

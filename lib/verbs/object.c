@@ -22,14 +22,17 @@ const struct object_kind *const object_kinds[PRDMA_RES_TYPES] = {
 	[PRDMA_RES_DM] = &dm_kind,
 	[PRDMA_RES_CHANNEL] = &channel_kind,
 	[PRDMA_RES_COUNTER] = &counter_kind,
+	[PRDMA_RES_MAD_AGENT] = &mad_agent_kind,
+	[PRDMA_RES_CM_CHANNEL] = &cm_channel_kind,
+	[PRDMA_RES_CM_ID] = &cm_id_kind,
 };
 /* clang-format on */
 
 /* Users come before what they use. */
 static const enum prdma_res_type teardown_order[] = {
-	PRDMA_RES_QP, PRDMA_RES_COUNTER, PRDMA_RES_SRQ, PRDMA_RES_XRCD,
-	PRDMA_RES_AH, PRDMA_RES_MW,	 PRDMA_RES_MR,	PRDMA_RES_DM,
-	PRDMA_RES_CQ, PRDMA_RES_CHANNEL, PRDMA_RES_PD,	PRDMA_RES_CTX,
+	PRDMA_RES_CM_ID, PRDMA_RES_CM_CHANNEL, PRDMA_RES_MAD_AGENT, PRDMA_RES_QP, PRDMA_RES_COUNTER,
+	PRDMA_RES_SRQ,	 PRDMA_RES_XRCD,       PRDMA_RES_AH,	    PRDMA_RES_MW, PRDMA_RES_MR,
+	PRDMA_RES_DM,	 PRDMA_RES_CQ,	       PRDMA_RES_CHANNEL,   PRDMA_RES_PD, PRDMA_RES_CTX,
 };
 static_assert(RTE_DIM(teardown_order) == PRDMA_RES_TYPES, "every type has its turn");
 
@@ -47,14 +50,16 @@ void *
 object_alloc(struct prdma_device *dev, struct prdma_context *ctx, enum prdma_res_type type)
 {
 	const char *kind = object_kinds[type]->name;
+	size_t size = object_kinds[type]->of_services ? object_kinds[type]->core_size :
+							dev->ops.object_size[type];
 	struct prdma_object *obj;
 
-	if (dev->ops.object_size[type] == 0)
+	if (size == 0)
 		return REFUSE_NULL(EOPNOTSUPP, "%s: its driver has no %s objects", dev->name, kind);
 	if (!atomic_load(&dev->registered))
 		return REFUSE_NULL(ENODEV, "%s: no new %s: the device is not registered", dev->name,
 				   kind);
-	obj = prdma_mem_alloc(kind, dev->ops.object_size[type], dev->numa_node);
+	obj = prdma_mem_alloc(kind, size, dev->numa_node);
 	if (obj == NULL)
 		return NULL;
 
@@ -67,6 +72,7 @@ object_alloc(struct prdma_device *dev, struct prdma_context *ctx, enum prdma_res
 	obj->dev = dev;
 	obj->type = type;
 	obj->ctx = ctx;
+	obj->res.exempt = ctx != NULL && ctx->internal;
 	if (ctx != NULL)
 		atomic_fetch_add(&ctx->obj.users, 1);
 	return obj;
@@ -160,8 +166,8 @@ object_publish(struct prdma_object *obj, int driver_result)
 	return null_with_errno(ret);
 }
 
-int
-object_destroy(struct prdma_object *obj)
+static int
+destroy(struct prdma_object *obj)
 {
 	const struct object_kind *kind = object_kinds[obj->type];
 	unsigned int users;
@@ -181,6 +187,21 @@ object_destroy(struct prdma_object *obj)
 
 	if (ret == 0)
 		discard(obj);
+	return ret;
+}
+
+int
+object_destroy(struct prdma_object *obj)
+{
+	struct prdma_device *dev = obj->dev;
+	int ret;
+
+	if (!object_kinds[obj->type]->of_services)
+		return destroy(obj);
+	/* Its context keeps the device, and so the lock, alive. */
+	services_lock(dev);
+	ret = destroy(obj);
+	services_unlock(dev);
 	return ret;
 }
 

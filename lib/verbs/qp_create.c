@@ -182,7 +182,7 @@ prdma_create_qp(struct prdma_pd *pd, struct prdma_qp_init_attr *attr)
 	    check_relatives(ctx, pd, attr) != 0)
 		return NULL;
 	cap = relevant_capacities(attr);
-	if (check_capacities(dev, &cap) != 0)
+	if (!ctx->internal && check_capacities(dev, &cap) != 0)
 		return NULL;
 
 	qp = object_alloc(dev, ctx, PRDMA_RES_QP);

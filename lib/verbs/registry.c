@@ -93,23 +93,25 @@ prdma_next_device(struct prdma_device *prev)
 	return dev;
 }
 
-/* A client that declines is no failure; only a lack of memory is. */
+/* A program's client that declines is no failure. */
 static int
 bind_client(struct prdma_device *dev, struct prdma_client *client)
 {
 	struct prdma_client_binding *binding;
+	int ret;
 
 	binding = prdma_mem_alloc("a device's client", sizeof(*binding), dev->numa_node);
 	if (binding == NULL)
 		return -ENOMEM;
 	binding->client = client;
-	if (client->add == NULL || client->add(dev, client->arg, &binding->data) == 0) {
+	ret = client->add != NULL ? client->add(dev, client->arg, &binding->data) : 0;
+	if (ret == 0) {
 		TAILQ_INSERT_HEAD(&dev->clients, binding, link);
 	} else {
 		PRDMA_LOG(DEBUG, "%s: client %s declined the device", dev->name, client->name);
 		prdma_mem_free(binding);
 	}
-	return 0;
+	return client->rank != CLIENT_OF_PROGRAM ? ret : 0;
 }
 
 /* Removes one client, or with NULL all of them, newest first. */
@@ -186,6 +188,7 @@ learn_limits(struct prdma_device *dev)
 		if (kind->limit_name != NULL)
 			dev->tables[type].limit = *(int *)RTE_PTR_ADD(dev, kind->limit_offset);
 	}
+	dev->tables[PRDMA_RES_MAD_AGENT].next_id = prdma_tag_id(dev, 0);
 	return 0;
 }
 
@@ -267,7 +270,15 @@ prdma_device_unregister(struct prdma_device *dev)
 void
 client_add_builtin(struct prdma_client *client)
 {
-	TAILQ_INSERT_TAIL(&clients, client, link);
+	struct prdma_client *later;
+
+	TAILQ_FOREACH(later, &clients, link)
+		if (later->rank > client->rank)
+			break;
+	if (later != NULL)
+		TAILQ_INSERT_BEFORE(later, client, link);
+	else
+		TAILQ_INSERT_TAIL(&clients, client, link);
 }
 
 static void

@@ -36,6 +36,8 @@ void
 object_unlock_put(struct prdma_object *obj)
 {
 	restrack_unlock(&obj->res);
+	if (object_kinds[obj->type]->of_services)
+		services_unlock(obj->dev);
 	restrack_put(&obj->res);
 }
 
@@ -43,10 +45,19 @@ object_unlock_put(struct prdma_object *obj)
 static struct prdma_object *
 lock_or_put(struct restrack_entry *entry)
 {
+	struct prdma_object *obj;
+	bool of_services;
+
 	if (entry == NULL)
 		return NULL;
+	obj = container_of(entry, struct prdma_object, res);
+	of_services = object_kinds[obj->type]->of_services;
+	if (of_services)
+		services_lock(obj->dev);
 	if (!entry->hidden && restrack_lock_live(entry))
-		return container_of(entry, struct prdma_object, res);
+		return obj;
+	if (of_services)
+		services_unlock(obj->dev);
 	restrack_put(entry);
 	return NULL;
 }

@@ -2,6 +2,7 @@
 # Copyright(c) 2026 The prdma authors
 
 unit_sources += files(
+        'cm/test_connect.c',
         'base/test_fault_guard.c',
         'base/test_mem.c',
         'capture/pcapng_reader.c',

@@ -96,6 +96,8 @@ sim_add_node(unsigned int lanes, const char *devargs)
 	if (strstr(devargs, "addr=") == NULL)
 		used += snprintf(text + used, sizeof(text) - used, ",addr=192.0.2.%u/24",
 				 node->index + 1);
+	if (strstr(devargs, "mad=") == NULL)
+		used += snprintf(text + used, sizeof(text) - used, ",mad=0");
 	if (strstr(devargs, "mbufs=") == NULL)
 		used += snprintf(text + used, sizeof(text) - used, ",mbufs=%u", 1152 * lanes);
 	snprintf(text + used, sizeof(text) - used, "%s%s%s",

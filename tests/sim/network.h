@@ -16,7 +16,7 @@
 
 #include <prdma.h>
 
-#include "lane/timer.h"
+#include "base/timer.h"
 
 enum {
 	SIM_NODES = 3,
@@ -79,7 +79,8 @@ void sim_start(uint64_t seed);
 /* Closes everything, and asserts that no mbuf or block has leaked. */
 void sim_stop(void);
 
-/* A port without a device; then the two together. "devargs" may be empty, or replace the addr. */
+/* A port without a device; then the two together. "devargs" may be empty, or replace the addr.
+ * A node has no MAD layer unless they say mad=1. */
 struct node *sim_add_port(unsigned int lanes);
 struct node *sim_add_node(unsigned int lanes, const char *devargs);
 

@@ -88,6 +88,7 @@ WRAPPED(prdma_mem_free);
 WRAPPED(prdma_mem_alloc_array);
 WRAPPED(prdma_mem_free_array);
 WRAPPED(rte_pktmbuf_pool_create);
+WRAPPED(rte_mempool_create);
 WRAPPED(rte_mempool_free);
 WRAPPED(rte_ring_create);
 WRAPPED(rte_ring_free);
@@ -131,6 +132,20 @@ __wrap_rte_pktmbuf_pool_create(const char *name, unsigned int n, unsigned int ca
 		return null_with_errno(-ENOMEM);
 	return count_allocation(__real_rte_pktmbuf_pool_create(name, n, cache_size, priv_size,
 							       data_room_size, socket_id));
+}
+
+struct rte_mempool *
+__wrap_rte_mempool_create(const char *name, unsigned int n, unsigned int elt_size,
+			  unsigned int cache_size, unsigned int private_data_size,
+			  rte_mempool_ctor_t *mp_init, void *mp_init_arg,
+			  rte_mempool_obj_cb_t *obj_init, void *obj_init_arg, int socket_id,
+			  unsigned int flags)
+{
+	if (must_fail())
+		return null_with_errno(-ENOMEM);
+	return count_allocation(
+		__real_rte_mempool_create(name, n, elt_size, cache_size, private_data_size, mp_init,
+					  mp_init_arg, obj_init, obj_init_arg, socket_id, flags));
 }
 
 void

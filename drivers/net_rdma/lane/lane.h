@@ -17,9 +17,9 @@
 
 #include <prdma_status.h>
 
+#include "base/timer.h"
 #include "lane/lock.h"
 #include "lane/task.h"
-#include "lane/timer.h"
 #include "link/link.h"
 #include "link/tap.h"
 #include "stats.h"

@@ -88,7 +88,7 @@ run_announcer(struct lane *lane, struct task *task, unsigned int budget __rte_un
 }
 
 static void
-repeat_reports(struct lane *lane, struct timer *timer)
+repeat_reports(void *lane, struct timer *timer)
 {
 	struct group_table *table = container_of(timer, struct group_table, repeat);
 

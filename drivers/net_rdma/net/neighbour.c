@@ -5,7 +5,7 @@
 #include "net/neighbour.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "lane/timer.h"
+#include "base/timer.h"
 
 enum {
 	DOUBLINGS = 5,

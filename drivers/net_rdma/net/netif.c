@@ -70,6 +70,42 @@ netif_next_hop(const struct netif *netif, const struct local_address *from,
 	return NULL;
 }
 
+/* How well an address of ours reaches another: 0 for not at all. */
+static unsigned int
+reach(const struct netif *netif, const struct local_address *from, const struct ip_address *to)
+{
+	bool same_scope = ip_is_link_local(&from->ip) == ip_is_link_local(to);
+	const struct ip_address *hop;
+
+	if (ip_is_ipv4(&from->ip) != ip_is_ipv4(to))
+		return 0;
+	if (ip_is_multicast(to))
+		return 1 + same_scope;
+	if (ip_equal(&from->ip, to))
+		return UINT_MAX;
+	hop = ip_is_unicast(to) ? netif_next_hop(netif, from, to) : NULL;
+	if (hop == to)
+		return 2 + from->prefix_len + same_scope * IP_ADDRESS_BITS;
+	return hop != NULL && same_scope;
+}
+
+int
+netif_choose_source(const struct netif *netif, const struct ip_address *to)
+{
+	unsigned int best = 0;
+	int chosen = -1;
+
+	for (unsigned int i = 0; i < netif->address_count; i++) {
+		unsigned int score = reach(netif, &netif->addresses[i], to);
+
+		if (score > best) {
+			best = score;
+			chosen = (int)i;
+		}
+	}
+	return chosen;
+}
+
 int
 netif_fix_neighbour(struct netif *netif, const struct ip_address *ip,
 		    const struct rte_ether_addr *mac)

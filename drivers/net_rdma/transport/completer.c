@@ -158,7 +158,7 @@ retry_once(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 }
 
 void
-completer_timeout(struct lane *lane, struct timer *timer)
+completer_timeout(void *lane, struct timer *timer)
 {
 	struct net_qp *qp = container_of(timer, struct net_qp, req.timer);
 

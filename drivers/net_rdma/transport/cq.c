@@ -31,7 +31,7 @@ net_create_cq(struct prdma_cq *core)
 {
 	struct net_cq *cq = net_cq_of(core);
 
-	atomic_init(&cq->users.many, core->channel != NULL);
+	atomic_init(&cq->users.many, core->notifies);
 	return make_ring(core, &cq->ring, core->ibv.cqe);
 }
 

@@ -28,6 +28,23 @@ net_destroy_ah(struct prdma_ah *core)
 	return 0;
 }
 
+int
+net_resolve_ah(struct prdma_ah *core)
+{
+	struct path *path = &container_of(core, struct net_ah, core)->path;
+	struct lane *lane = net_device_of(core->obj.dev)->lanes;
+	bool ready;
+
+	if (path->next_hop == NULL || atomic_load(&path->next_hop->mac) != 0)
+		return 0;
+	lane_lock(lane);
+	ready = lane->link != NULL && path_is_ready(lane, path);
+	lane_unlock(lane);
+	if (ready)
+		return 0;
+	return neighbour_is_silent(path->next_hop) ? -EHOSTUNREACH : -EINPROGRESS;
+}
+
 static inline struct datagram *
 datagram_of(const struct net_qp *qp, const struct send_wqe *wqe)
 {

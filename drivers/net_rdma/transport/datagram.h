@@ -26,6 +26,7 @@ struct datagram {
 
 int net_create_ah(struct prdma_ah *core, const struct ibv_ah_attr *attr);
 int net_destroy_ah(struct prdma_ah *core);
+int net_resolve_ah(struct prdma_ah *core);
 
 /* Fills in where a request that is being posted goes. */
 int datagram_address(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wqe *wqe);

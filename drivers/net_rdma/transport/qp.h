@@ -231,7 +231,7 @@ void qp_release_next_hop(struct net_qp *qp, const struct send_wqe *wqe);
 
 /* completer.c */
 void completer_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
-void completer_timeout(struct lane *lane, struct timer *timer);
+void completer_timeout(void *lane, struct timer *timer);
 
 /* responder.c */
 void responder_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt);

@@ -6,7 +6,7 @@
 
 #include <rte_common.h>
 
-#include "lane/timer.h"
+#include "base/timer.h"
 
 enum {
 	TIMERS_PER_POLL = 32
@@ -49,7 +49,7 @@ timer_remove(struct timer_set *set, struct timer *timer)
 }
 
 void
-timer_set_run(struct timer_set *set, struct lane *lane, uint64_t now)
+timer_set_run(struct timer_set *set, void *owner, uint64_t now)
 {
 	for (unsigned int i = 0; i < TIMERS_PER_POLL; i++) {
 		struct timer *timer = RB_MIN(timer_tree, &set->tree);
@@ -63,7 +63,7 @@ timer_set_run(struct timer_set *set, struct lane *lane, uint64_t now)
 			unfile(set, timer);
 		} else {
 			timer_remove(set, timer);
-			timer->fire(lane, timer);
+			timer->fire(owner, timer);
 		}
 	}
 }

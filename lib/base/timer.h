@@ -2,11 +2,11 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#ifndef NET_RDMA_LANE_TIMER_H
-#define NET_RDMA_LANE_TIMER_H
+#ifndef PRDMA_BASE_TIMER_H
+#define PRDMA_BASE_TIMER_H
 
 /*
- * A lane's timers. Times are nanoseconds on the clock that the lane is told, and never 0.
+ * Timers. Times are on whatever clock their owner is told, and never 0.
  *
  * A retransmission timer is pushed back by every ACK and seldom fires. So pushing back or stopping
  * a timer is one store, and the tree learns of it when the old time comes.
@@ -17,12 +17,10 @@
 
 #include "base/clock.h"
 
-struct lane;
-
 struct timer {
 	uint64_t deadline; /* 0 while stopped */
 	uint64_t filed_at; /* its key in the tree; 0 while not in it */
-	void (*fire)(struct lane *lane, struct timer *timer);
+	void (*fire)(void *owner, struct timer *timer);
 	RB_ENTRY(timer) node;
 };
 
@@ -37,7 +35,7 @@ void timer_file(struct timer_set *set, struct timer *timer);
 void timer_remove(struct timer_set *set, struct timer *timer);
 
 /* Fires a bounded number of the timers that are due. */
-void timer_set_run(struct timer_set *set, struct lane *lane, uint64_t now);
+void timer_set_run(struct timer_set *set, void *owner, uint64_t now);
 
 static inline void
 timer_start(struct timer_set *set, struct timer *timer, uint64_t deadline)
@@ -53,4 +51,4 @@ timer_stop(struct timer *timer)
 	timer->deadline = 0;
 }
 
-#endif /* NET_RDMA_LANE_TIMER_H */
+#endif /* PRDMA_BASE_TIMER_H */

@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* The side that connects: REQ, then REP, then RTU. */
+
+#include "cm/cm.h"
+
+enum {
+	MOST_RETRIES = 7,
+	LONGEST_SERVICE_TIMEOUT = 26, /* 275 s */
+};
+
+static int
+settle_depth(const struct prdma_cm_id *id, uint8_t *depth, const char *name, int limit)
+{
+	if (*depth == RDMA_MAX_RESP_RES)
+		*depth = RTE_MIN(limit, UINT8_MAX);
+	if (*depth > limit)
+		return REFUSE_ID(EINVAL, id, "%s is %u, over the device's max_rd_atomic of %d",
+				 name, *depth, limit);
+	return 0;
+}
+
+int
+cm_read_param(struct prdma_cm_id *id, const struct rdma_conn_param *given, uint32_t room,
+	      struct rdma_conn_param *param)
+{
+	static const struct rdma_conn_param defaults = {
+		.responder_resources = RDMA_MAX_RESP_RES,
+		.initiator_depth = RDMA_MAX_INIT_DEPTH,
+		.retry_count = MOST_RETRIES,
+		.rnr_retry_count = MOST_RETRIES,
+	};
+	const struct ibv_device_attr *limits = &id->obj.dev->attr;
+	const struct prdma_qp *qp = id_qp(id);
+	bool names_no_qp = id->ps == RDMA_PS_UDP && id->connection == NULL;
+
+	*param = given != NULL ? *given : defaults;
+	if (qp != NULL) {
+		param->qp_num = qp->ibv.qp_num;
+		param->srq = qp->srq != NULL;
+	} else if (!names_no_qp && (param->qp_num <= 1 || param->qp_num > PRDMA_QPN_MASK)) {
+		return REFUSE_ID(EINVAL, id, "it needs a QP of its own, or a valid qp_num");
+	}
+	if (param->private_data == NULL && param->private_data_len != 0)
+		return REFUSE_ID(EINVAL, id, "private_data is NULL, but has a length");
+	if (param->private_data_len > room)
+		return REFUSE_ID(EINVAL, id, "%u bytes of private data are over this message's %u",
+				 param->private_data_len, room);
+	if (param->private_data == NULL)
+		param->private_data = "";
+	param->retry_count = RTE_MIN(param->retry_count, (uint8_t)MOST_RETRIES);
+	param->rnr_retry_count = RTE_MIN(param->rnr_retry_count, (uint8_t)MOST_RETRIES);
+	if (settle_depth(id, &param->responder_resources, "responder_resources",
+			 limits->max_qp_rd_atom) != 0)
+		return -EINVAL;
+	return settle_depth(id, &param->initiator_depth, "initiator_depth",
+			    limits->max_qp_init_rd_atom);
+}
+
+void
+cm_put_ip_header(uint8_t *header, const struct prdma_cm_id *id, const struct rdma_conn_param *param)
+{
+	bool ipv4 = gid_is_ipv4(&id->source.gid);
+	size_t skipped = ipv4 ? GID_IPV4_OFFSET : 0, length = sizeof(union ibv_gid) - skipped;
+
+	field_put(header, IP_VERSION, ipv4 ? 4 : 6);
+	field_put(header, IP_SOURCE_PORT, id->source.port);
+	memcpy(header + IP_SOURCE_AT + skipped, id->source.gid.raw + skipped, length);
+	memcpy(header + IP_DESTINATION_AT + skipped, id->destination.gid.raw + skipped, length);
+	memcpy(header + IP_HEADER_LENGTH, param->private_data, param->private_data_len);
+}
+
+static void
+put_path(uint8_t *req, const struct prdma_cm_id *id)
+{
+	field_put(req, REQ_PKEY, CM_DEFAULT_PKEY);
+	field_put(req, REQ_MTU, id->terms.mtu);
+	field_put(req, REQ_SENDER_LID, CM_PERMISSIVE_LID);
+	field_put(req, REQ_RECIPIENT_LID, CM_PERMISSIVE_LID);
+	memcpy(req + REQ_SENDER_GID_AT, &id->source.gid, sizeof(id->source.gid));
+	memcpy(req + REQ_RECIPIENT_GID_AT, &id->destination.gid, sizeof(id->destination.gid));
+	field_put(req, REQ_FLOW_LABEL, id->path.grh.flow_label);
+	field_put(req, REQ_TRAFFIC_CLASS, id->path.grh.traffic_class);
+	field_put(req, REQ_HOP_LIMIT, id->path.grh.hop_limit);
+	field_put(req, REQ_ACK_TIMEOUT, id->terms.ack_timeout);
+}
+
+static void
+send_req(struct cm_connection *connection)
+{
+	struct prdma_cm_id *id = connection->id;
+
+	connection->time_wait = prdma_timeout_ns(id->terms.ack_timeout);
+	connection->cm->stats[CM_REQUESTS_SENT]++;
+	connection_send(connection, REQ_SENT);
+	id->state = ID_CONNECT;
+}
+
+static int
+connect_locked(struct cm *cm, struct prdma_cm_id *id, const struct rdma_conn_param *given)
+{
+	struct cm_terms *terms = &id->terms;
+	struct rdma_conn_param param;
+	uint8_t *req;
+
+	if (id_check(id, id->state == ID_ADDR_RESOLVED || id->state == ID_ROUTE_RESOLVED, "connect",
+		     "ADDR_RESOLVED") != 0)
+		return -EINVAL;
+	if (gid_is_multicast(&id->destination.gid))
+		return REFUSE_ID(EINVAL, id, "a group is joined, not connected to");
+	id->path.grh.traffic_class = id->options[PRDMA_CM_TOS];
+	if (id->ps == RDMA_PS_UDP)
+		return sidr_connect(cm, id, given);
+	if (cm_read_param(id, given, PRDMA_CM_CONNECT_DATA, &param) != 0)
+		return -EINVAL;
+	if (connection_create(cm, id) == NULL)
+		return -ENOMEM;
+	terms->qpn = param.qp_num;
+	terms->rq_psn = cm_random(cm) & PRDMA_PSN_MASK;
+	terms->max_dest_rd_atomic = param.responder_resources;
+	terms->max_rd_atomic = param.initiator_depth;
+	terms->retry_count = param.retry_count;
+	terms->ack_timeout = id->options[PRDMA_CM_ACK_TIMEOUT];
+
+	req = connection_compose(id->connection, UMAD_CM_ATTR_REQ, true);
+	field_put(req, REQ_SERVICE, cm_service_id(id->ps, id->destination.port));
+	field_put(req, REQ_GUID, be64toh(cm->dev->attr.node_guid));
+	field_put(req, REQ_QPN, terms->qpn);
+	field_put(req, REQ_RESPONDER_RESOURCES, param.responder_resources);
+	field_put(req, REQ_INITIATOR_DEPTH, param.initiator_depth);
+	field_put(req, REQ_RECIPIENT_TIMEOUT, id->options[PRDMA_CM_RESPONSE_TIMEOUT]);
+	field_put(req, REQ_SENDER_TIMEOUT, id->options[PRDMA_CM_RESPONSE_TIMEOUT]);
+	field_put(req, REQ_CM_RETRIES, id->options[PRDMA_CM_RETRIES]);
+	field_put(req, REQ_PSN, terms->rq_psn);
+	field_put(req, REQ_RETRY_COUNT, param.retry_count);
+	field_put(req, REQ_RNR_RETRY_COUNT, param.rnr_retry_count);
+	field_put(req, REQ_SRQ, param.srq != 0);
+	put_path(req, id);
+	cm_put_ip_header(req + REQ_PRIVATE_AT, id, &param);
+	send_req(id->connection);
+	return 0;
+}
+
+int
+prdma_cm_connect(struct prdma_cm_id *id, const struct rdma_conn_param *param)
+{
+	WITH_CM(id, connect_locked(cm, id, param));
+}
+
+/* Under a new id, so that neither end takes it for a repeat. */
+bool
+cm_retry_with_mtu(struct cm_connection *refused, const struct cm_message *rej)
+{
+	enum ibv_mtu mtu = field_get(rej->body, REJ_INFO_MTU);
+	struct prdma_cm_id *id = refused->id;
+	struct cm_connection *fresh;
+	uint8_t *req;
+
+	if (refused->state != REQ_SENT || field_get(rej->body, REJ_REASON) != PRDMA_CM_REJECT_MTU ||
+	    mtu < IBV_MTU_256 || mtu >= id->terms.mtu)
+		return false;
+	fresh = connection_create(refused->cm, id);
+	if (fresh == NULL)
+		return false;
+	req = connection_compose(fresh, UMAD_CM_ATTR_REQ, true);
+	memcpy(req, refused->message.data, sizeof(refused->message.data));
+	field_put(req, MSG_SENDER_ID, fresh->our_id);
+	field_put(req, REQ_MTU, mtu);
+	connection_free(refused);
+	id->connection = fresh;
+	id->terms.mtu = mtu;
+	send_req(fresh);
+	return true;
+}
+
+void
+cm_take_mra(const struct cm_message *message)
+{
+	struct cm_connection *connection = connection_named(message, MSG_RECIPIENT_ID);
+	unsigned int exponent = field_get(message->body, MRA_SERVICE_TIMEOUT);
+	enum cm_subject about = field_get(message->body, MRA_ABOUT);
+
+	if (connection == NULL || about > ABOUT_REP ||
+	    connection->state != (about == ABOUT_REQ ? REQ_SENT : REP_SENT)) {
+		message->cm->stats[CM_DROP_UNEXPECTED]++;
+	} else if (connection->extended) {
+		message->cm->stats[CM_DUPLICATES]++;
+	} else {
+		/* Only once, so that a peer cannot keep us waiting for ever. */
+		connection->extended = true;
+		services_start_timer(
+			message->cm->dev, &connection->timer,
+			connection->timeout +
+				prdma_timeout_ns(
+					RTE_MIN(exponent, (unsigned int)LONGEST_SERVICE_TIMEOUT)));
+	}
+}
+
+static void
+read_rep(struct prdma_cm_id *id, const uint8_t *rep)
+{
+	struct cm_terms *terms = &id->terms;
+
+	id->offer = (struct rdma_conn_param){
+		.private_data_len = PRDMA_CM_ACCEPT_DATA,
+		.responder_resources = field_get(rep, REP_INITIATOR_DEPTH),
+		.initiator_depth = field_get(rep, REP_RESPONDER_RESOURCES),
+		.flow_control = field_get(rep, REP_FLOW_CONTROL),
+		.rnr_retry_count = field_get(rep, REP_RNR_RETRY_COUNT),
+		.srq = field_get(rep, REP_SRQ),
+		.qp_num = field_get(rep, REP_QPN),
+	};
+	memcpy(id->opening_data, rep + REP_PRIVATE_AT, PRDMA_CM_ACCEPT_DATA);
+	terms->peer_qpn = id->offer.qp_num;
+	terms->sq_psn = field_get(rep, REP_PSN);
+	terms->rnr_retry_count = id->offer.rnr_retry_count;
+	terms->max_rd_atomic = RTE_MIN(terms->max_rd_atomic, id->offer.initiator_depth);
+	/* Linux lets a program accept with more than it was offered, and its QP then uses that. */
+	terms->max_dest_rd_atomic =
+		RTE_MIN((int)id->offer.responder_resources, id->obj.dev->attr.max_qp_rd_atom);
+}
+
+static void
+take_repeated_rep(struct cm_connection *connection, const struct cm_message *message)
+{
+	message->cm->stats[CM_DUPLICATES]++;
+	if (connection->state == REP_RCVD)
+		cm_send_mra(connection, message, ABOUT_REP);
+	else if (connection->state != TIMEWAIT)
+		connection_resend(connection);
+}
+
+void
+cm_take_rep(const struct cm_message *message)
+{
+	struct cm_connection *connection = connection_named(message, MSG_RECIPIENT_ID);
+	struct prdma_cm_id *id;
+
+	if (connection == NULL || connection->in_requests || connection->state == SIDR_REQ_SENT) {
+		message->cm->stats[CM_DROP_UNEXPECTED]++;
+		if (connection == NULL)
+			cm_refuse(message, ABOUT_REP, PRDMA_CM_REJECT_UNKNOWN_ID);
+		return;
+	}
+	if (connection->state != REQ_SENT) {
+		take_repeated_rep(connection, message);
+		return;
+	}
+
+	id = connection->id;
+	connection->peer_id = field_get(message->body, MSG_SENDER_ID);
+	connection_enter(connection, REP_RCVD);
+	read_rep(id, message->body);
+	if (connection_claim_qp(connection, id->terms.peer_qpn)) {
+		id_raise(id, EVENT_OF_OPENING, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+		return;
+	}
+	cm_reject(connection, PRDMA_CM_REJECT_STALE, NULL, 0);
+	cm_close(id, RDMA_CM_EVENT_CONNECT_ERROR, -ESTALE,
+		 "answered with a QP that an older connection still had: try again");
+}
+
+int
+cm_establish(struct prdma_cm_id *id)
+{
+	struct cm_connection *connection = id->connection;
+
+	if (id_check(id, connection != NULL && connection->state == REP_RCVD, "be established",
+		     "answered by CONNECT_RESPONSE") != 0)
+		return -EINVAL;
+	connection_compose(connection, UMAD_CM_ATTR_RTU, false);
+	connection_send(connection, ESTABLISHED);
+	connection->cm->stats[CM_ESTABLISHED]++;
+	return 0;
+}
+
+int
+prdma_cm_establish(struct prdma_cm_id *id)
+{
+	WITH_CM(id, cm_establish(id));
+}

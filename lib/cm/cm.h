@@ -1,0 +1,369 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_CM_CM_H
+#define PRDMA_CM_CM_H
+
+/*
+ * The connection manager. All of it is under the lock of the device's services.
+ *
+ * An id is what the program holds: addresses, a port, options and events. A connection is one
+ * exchange with a peer, and outlives its id for as long as the peer may still ask about it.
+ *
+ *   service.c      starting and stopping, and sorting the messages that arrive
+ *   connection.c   the tables of connections, and their retries and time-wait
+ *   active.c, passive.c, ending.c, sidr.c   the protocol
+ *   id.c, address.c, event.c, qp.c, multicast.c   the program's side
+ */
+
+#include <prdma_cm.h>
+
+#include "cm/message.h"
+#include "mad/mad.h"
+
+/* clang-format off */
+#define CM_STATS(X) \
+	X(REQUESTS_SENT,	"requests_sent") \
+	X(REQUESTS_RECEIVED,	"requests_received") \
+	X(ESTABLISHED,		"established") \
+	X(DISCONNECTED,		"disconnected") \
+	X(REJECTS_SENT,		"rejects_sent") \
+	X(REJECTS_RECEIVED,	"rejects_received") \
+	X(STALE,		"stale_connections") \
+	X(RETRIES,		"retries") \
+	X(TIMEOUTS,		"timeouts") \
+	X(DUPLICATES,		"duplicates") \
+	X(FORGOTTEN_EARLY,	"forgotten_early") \
+	X(DROP_BACKLOG_FULL,	"drop_backlog_full") \
+	X(DROP_NO_ROOM,		"drop_no_room") \
+	X(DROP_UNEXPECTED,	"drop_unexpected") \
+	X(DROP_UNSUPPORTED,	"drop_unsupported")
+
+enum cm_stat {
+#define X(id, name) CM_##id,
+	CM_STATS(X)
+#undef X
+	CM_STAT_COUNT,
+};
+/* clang-format on */
+
+enum {
+	CM_MAX_BACKLOG = 1024,
+	CM_MAX_ORPHANS = 65536,
+	CM_HOP_LIMIT = 64,
+	CM_OPTIONS = PRDMA_CM_RETRIES + 1,
+};
+
+/* The names are those that iproute2's rdma shows. */
+enum id_state {
+	ID_IDLE,
+	ID_ADDR_BOUND,
+	ID_LISTEN,
+	ID_ADDR_QUERY,
+	ID_ADDR_RESOLVED,
+	ID_ROUTE_RESOLVED,
+	ID_CONNECT,
+	ID_DISCONNECT,
+	ID_DEVICE_REMOVAL,
+};
+
+enum connection_state {
+	REQ_SENT,
+	REQ_RCVD,
+	REP_SENT,
+	REP_RCVD,
+	ESTABLISHED,
+	DREQ_SENT,
+	TIMEWAIT,
+	SIDR_REQ_SENT,
+	SIDR_REQ_RCVD,
+	ANSWERED, /* by a REJ or a SIDR_REP, which is repeated if the question is */
+};
+
+/* An address and a port. A wildcard is all zeros, as a GID of its family. */
+struct cm_address {
+	union ibv_gid gid;
+	uint16_t port;
+};
+
+/* Events wait inside what they are about, so none is lost for lack of memory. */
+struct cm_event {
+	TAILQ_ENTRY(cm_event) link;
+	struct prdma_cm_id *id; /* NULL unless it is queued */
+	enum rdma_cm_event_type type;
+	int status;
+};
+
+/* An id has at most one event of each of these kinds waiting. */
+enum event_slot {
+	EVENT_OF_ADDRESS,
+	EVENT_OF_ROUTE,
+	EVENT_OF_OPENING, /* the peer's request, or its answer to ours */
+	EVENT_OF_ESTABLISHMENT,
+	EVENT_OF_CLOSING,
+	EVENT_OF_TIMEWAIT,
+	EVENT_OF_REMOVAL,
+	EVENT_SLOTS,
+};
+
+struct prdma_cm_channel {
+	struct prdma_object obj;
+	TAILQ_HEAD(, cm_event) events;
+	int fd; /* -1 until it is asked for */
+};
+
+struct cm_group {
+	LIST_ENTRY(cm_group) link;
+	struct cm_event joined;
+	union ibv_gid gid;
+	void *context;
+	bool attached;
+};
+
+/* What the two ends have said, as it applies to our QP. */
+struct cm_terms {
+	uint32_t qpn;
+	uint32_t peer_qpn;
+	uint32_t peer_qkey;
+	uint32_t sq_psn;
+	uint32_t rq_psn;
+	enum ibv_mtu mtu;
+	uint8_t max_rd_atomic;
+	uint8_t max_dest_rd_atomic;
+	uint8_t retry_count;
+	uint8_t rnr_retry_count;
+	uint8_t ack_timeout;
+};
+
+struct prdma_cm_id {
+	struct prdma_object obj;
+	struct prdma_cm_channel *channel;
+	void *context;
+	enum rdma_port_space ps;
+	enum id_state state;
+	uint8_t options[CM_OPTIONS];
+	bool has_own_ack_timeout;
+
+	struct cm_address source;
+	struct cm_address destination;
+	bool has_source;
+	bool has_destination;
+	struct ibv_ah_attr path; /* its port_num is 0 until the source is one address */
+	struct cm_binding *binding;
+	LIST_ENTRY(prdma_cm_id) in_binding;
+
+	struct prdma_ah *resolving;
+	uint64_t resolve_by;
+	struct timer recheck;
+
+	/* A new connection belongs to its listener until the program has taken its request. */
+	LIST_HEAD(, prdma_cm_id) untaken;
+	LIST_ENTRY(prdma_cm_id) in_listener;
+	struct prdma_cm_id *listener;
+	uint32_t untaken_count;
+	uint32_t backlog;
+
+	struct cm_connection *connection;
+	struct cm_terms terms;
+	struct prdma_qp *qp; /* referenced, and perhaps destroyed */
+	LIST_HEAD(, cm_group) groups;
+
+	struct cm_event events[EVENT_SLOTS];
+	struct rdma_conn_param offer; /* the peer's, for the opening event */
+	uint8_t opening_data[PRDMA_CM_ACCEPT_DATA];
+	uint8_t closing_data[PRDMA_CM_REJECT_DATA];
+	const char *closing_reason; /* follows the peer's address; NULL if the status says it all */
+};
+
+struct cm_connection {
+	RB_ENTRY(cm_connection) by_id;
+	RB_ENTRY(cm_connection) by_request;
+	RB_ENTRY(cm_connection) by_qp;
+	TAILQ_ENTRY(cm_connection) in_orphans;
+	bool in_requests;
+	bool in_qps;
+	bool extended; /* by an MRA */
+	uint8_t port;
+	enum connection_state state;
+
+	struct cm *cm;
+	struct prdma_cm_id *id; /* NULL in an orphan */
+	struct prdma_mad_address peer;
+	uint32_t our_id;
+	uint32_t peer_id;
+	uint32_t peer_qpn;
+
+	struct timer timer;
+	uint64_t timeout;
+	uint64_t peer_timeout;
+	uint64_t time_wait;
+	uint8_t retries;
+	uint8_t retries_used;
+	struct umad_packet message; /* the last that we sent */
+};
+
+struct cm {
+	struct prdma_device *dev;
+	RB_HEAD(cm_ids, cm_connection) by_id;
+	RB_HEAD(cm_requests, cm_connection) by_request; /* those that a peer began */
+	RB_HEAD(cm_qps, cm_connection) by_qp;		/* those whose peer's QP is in use */
+	TAILQ_HEAD(, cm_connection) orphans;		/* oldest first */
+	RB_HEAD(cm_bindings, cm_binding) bindings;
+	uint32_t connection_count;
+	uint32_t orphan_count;
+	uint32_t next_id;
+	uint32_t next_port;
+	uint64_t random;
+	uint64_t stats[CM_STAT_COUNT];
+};
+
+/* A message that has arrived. */
+struct cm_message {
+	struct cm *cm;
+	uint8_t port;
+	const struct prdma_mad_address *from;
+	const struct umad_packet *packet;
+	const uint8_t *body;
+};
+
+#define REFUSE_ID(error, id, format, ...) \
+	REFUSE(error, "%s: cm_id %u: " format, (id)->obj.dev->name, (id)->obj.res.id, ##__VA_ARGS__)
+
+/* The body of an API call: runs "call", which may use "cm", with the services locked. */
+#define WITH_CM(id, call)                              \
+	do {                                           \
+		struct cm *cm = cm_lock(id, __func__); \
+		int result;                            \
+		if (cm == NULL)                        \
+			return -rte_errno;             \
+		result = (call);                       \
+		services_unlock(cm->dev);              \
+		return result;                         \
+	} while (0)
+
+static inline uint64_t
+cm_service_id(enum rdma_port_space ps, uint16_t port)
+{
+	return (uint64_t)ps << 16 | port;
+}
+
+/* service.c */
+/* The CM of a device whose services are locked; or NULL, with the reason recorded. */
+struct cm *cm_of(struct prdma_device *dev);
+/* Locks the services of an id that may be NULL, unless it returns NULL. */
+struct cm *cm_lock(struct prdma_cm_id *id, const char *caller);
+uint32_t cm_random(struct cm *cm);
+void cm_prepare(struct umad_packet *packet, uint16_t attribute, __be64 tid);
+/* Starts the answer to a message, which is sent by cm_answer() and not kept. */
+void cm_prepare_answer(struct umad_packet *packet, uint16_t attribute, const struct cm_message *to);
+void cm_answer(const struct cm_message *to, const struct umad_packet *packet);
+
+/* connection.c */
+struct cm_connection *connection_create(struct cm *cm, struct prdma_cm_id *id);
+void connection_free(struct cm_connection *connection);
+/* Parts a connection from its id. */
+void connection_orphan(struct cm_connection *connection);
+/* The one that a message names, if it is from that one's peer. */
+struct cm_connection *connection_named(const struct cm_message *message, unsigned int field);
+/* The one that the sender of a message began, with the id that it gives as its own. */
+struct cm_connection *connection_begun_by(const struct cm_message *message);
+void connection_note_request(struct cm_connection *connection, const struct cm_message *message);
+/* Returns false, and ends the older one, if another connection has that QP of the peer's. */
+bool connection_claim_qp(struct cm_connection *connection, uint32_t peer_qpn);
+/* Starts the next message, with both ids in it. */
+uint8_t *connection_compose(struct cm_connection *connection, uint16_t attribute,
+			    bool new_exchange);
+void connection_resend(struct cm_connection *connection);
+/* Enters a state, with the timer that it needs. */
+void connection_enter(struct cm_connection *connection, enum connection_state state);
+/* Sends what was composed, and then does that. */
+void connection_send(struct cm_connection *connection, enum connection_state state);
+const char *connection_state_name(enum connection_state state);
+
+/* active.c */
+void cm_take_rep(const struct cm_message *message);
+void cm_take_mra(const struct cm_message *message);
+/* Asks again if a REJ only wants a smaller MTU. */
+bool cm_retry_with_mtu(struct cm_connection *connection, const struct cm_message *rej);
+int cm_establish(struct prdma_cm_id *id);
+/* Checks what connecting and accepting share, and settles the QP's number and depths. */
+int cm_read_param(struct prdma_cm_id *id, const struct rdma_conn_param *given, uint32_t room,
+		  struct rdma_conn_param *param);
+void cm_put_ip_header(uint8_t *header, const struct prdma_cm_id *id,
+		      const struct rdma_conn_param *param);
+
+/* passive.c */
+void cm_take_req(const struct cm_message *message);
+void cm_take_rtu(const struct cm_message *message);
+void cm_note_established(struct cm_connection *connection);
+void cm_send_mra(const struct cm_connection *connection, const struct cm_message *to,
+		 enum cm_subject about);
+/* Who listens for a request whose private data starts at "header", or NULL. */
+struct prdma_cm_id *cm_listener_for(const struct cm_message *message, const uint8_t *header,
+				    enum rdma_port_space ps);
+/* The id and connection of a new request; or NULL, and a count, if there is no room. */
+struct prdma_cm_id *cm_admit(struct prdma_cm_id *listener, const struct cm_message *message,
+			     const uint8_t *header);
+
+/* ending.c */
+void cm_take_rej(const struct cm_message *message);
+void cm_take_dreq(const struct cm_message *message);
+void cm_take_drep(const struct cm_message *message);
+void cm_refuse(const struct cm_message *message, enum cm_subject about, uint16_t reason);
+/* Sends a REJ, and parts the connection from its id. */
+void cm_reject(struct cm_connection *connection, uint16_t reason, const void *data, uint8_t length);
+void cm_end_stale(struct cm_connection *connection);
+void cm_give_up(struct cm_connection *connection);
+/* For an id that is being destroyed. */
+void cm_hang_up(struct cm_connection *connection);
+/* Ends an id's part in a connection, and tells the program. */
+void cm_close(struct prdma_cm_id *id, enum rdma_cm_event_type type, int status, const char *reason);
+
+/* sidr.c */
+int sidr_connect(struct cm *cm, struct prdma_cm_id *id, const struct rdma_conn_param *given);
+int sidr_accept(struct prdma_cm_id *id, const struct rdma_conn_param *given);
+void sidr_answer(struct cm_connection *connection, enum sidr_status status, const void *data,
+		 uint8_t length);
+void cm_take_sidr_req(const struct cm_message *message);
+void cm_take_sidr_rep(const struct cm_message *message);
+
+/* id.c */
+struct prdma_cm_id *id_create(struct prdma_cm_channel *channel, enum rdma_port_space ps,
+			      const struct prdma_cm_id *listener);
+/* Lets go of all that an id has outside itself. */
+void id_release(struct cm *cm, struct prdma_cm_id *id);
+void id_leave_listener(struct prdma_cm_id *id);
+/* 0, or a refusal that says what the id must be for "action". */
+int id_check(const struct prdma_cm_id *id, bool ready, const char *action, const char *needed);
+
+/* address.c */
+int cm_read_address(const struct prdma_cm_id *id, const struct sockaddr *given,
+		    struct cm_address *address);
+void cm_write_address(const struct cm_address *address, struct sockaddr_storage *to);
+struct prdma_cm_id *cm_find_listener(struct cm *cm, enum rdma_port_space ps,
+				     const struct cm_address *address);
+void id_unbind(struct cm *cm, struct prdma_cm_id *id);
+void id_stop_resolving(struct prdma_cm_id *id);
+
+/* event.c */
+void cm_queue_event(struct prdma_cm_id *id, struct cm_event *event, enum rdma_cm_event_type type,
+		    int status);
+void cm_discard_event(struct cm_event *event);
+
+static inline void
+id_raise(struct prdma_cm_id *id, enum event_slot slot, enum rdma_cm_event_type type, int status)
+{
+	cm_queue_event(id, &id->events[slot], type, status);
+}
+
+/* qp.c */
+/* The id's QP, unless it has none or the program has destroyed it. */
+struct prdma_qp *id_qp(struct prdma_cm_id *id);
+int id_ready_qp(struct prdma_cm_id *id);
+void id_flush_qp(struct prdma_cm_id *id);
+
+/* multicast.c */
+void id_leave_groups(struct prdma_cm_id *id);
+
+#endif /* PRDMA_CM_CM_H */

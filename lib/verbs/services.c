@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include "verbs/core.h"
+
+void
+services_init(struct services *services)
+{
+	pthread_mutexattr_t recursive;
+
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&services->lock, &recursive);
+	pthread_mutexattr_destroy(&recursive);
+	atomic_init(&services->due, UINT64_MAX);
+	services->timers.next_due = UINT64_MAX;
+}
+
+void
+services_fini(struct services *services)
+{
+	pthread_mutex_destroy(&services->lock);
+}
+
+void
+services_lock(struct prdma_device *dev)
+{
+	pthread_mutex_lock(&dev->services.lock);
+}
+
+void
+services_unlock(struct prdma_device *dev)
+{
+	pthread_mutex_unlock(&dev->services.lock);
+}
+
+static void
+be_due_by(struct services *services, uint64_t time)
+{
+	uint64_t due = atomic_load(&services->due);
+
+	while (time < due && !atomic_compare_exchange_weak(&services->due, &due, time))
+		;
+}
+
+void
+services_wake(struct prdma_device *dev)
+{
+	be_due_by(&dev->services, 0);
+}
+
+uint64_t
+services_time(struct prdma_device *dev)
+{
+	uint64_t now;
+
+	dev->ops.query_clock(dev, &now);
+	return now;
+}
+
+void
+services_start_timer(struct prdma_device *dev, struct timer *timer, uint64_t delay)
+{
+	timer_start(&dev->services.timers, timer, services_time(dev) + delay);
+	be_due_by(&dev->services, timer->deadline);
+}
+
+void
+services_stop_timer(struct prdma_device *dev, struct timer *timer)
+{
+	timer_remove(&dev->services.timers, timer);
+}
+
+void
+services_run(struct prdma_device *dev, uint64_t now)
+{
+	struct services *services = &dev->services;
+
+	if (pthread_mutex_trylock(&services->lock) != 0)
+		return;
+	if (!services->running) {
+		services->running = true;
+		atomic_store(&services->due, UINT64_MAX);
+		/* Arrivals first, so that one which waited out a pause in polling is no timeout. */
+		if (services->poll != NULL)
+			services->poll(dev);
+		timer_set_run(&services->timers, dev, now);
+		be_due_by(services, services->timers.next_due);
+		services->running = false;
+	}
+	pthread_mutex_unlock(&services->lock);
+}
