@@ -129,8 +129,12 @@ make_qps(const char *owner, unsigned int count)
 
 Test(telemetry_socket, every_query_arrives_as_it_was_built_and_has_its_help)
 {
-	uint32_t qpn = prdma_qp_num(a->qp), id = 0;
+	uint32_t qpn, id = 0;
 
+	endpoints_stop();
+	pair_open_with("mad=1");
+	endpoints_connect(a, b);
+	qpn = prdma_qp_num(a->qp);
 	must(prdma_bind_counter(a->node->dev, 1, qpn, &id));
 	carry_out(request_at(IBV_WR_RDMA_WRITE, 8, 8, b->key), IBV_WC_REM_ACCESS_ERR);
 	for (const struct command *command = telemetry_commands; command->name != NULL; command++) {
