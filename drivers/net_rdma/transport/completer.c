@@ -129,6 +129,8 @@ retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 	struct requester *req = &qp->req;
 
 	qp_count(qp, sign, 1);
+	if (req->retries == 0)
+		req->first_retry_at = lane->now;
 	if (req->retries++ >= req->retry_cnt) {
 		give_up(lane, qp, sign != STAT_LOCAL_ACK_TIMEOUT_ERR);
 		return;

@@ -15,6 +15,8 @@
 
 #define LONG_UNPOLLED SECONDS(1)
 #define LONG_UNANSWERED MILLISECONDS(200)
+/* Light loss heals sooner than this, and is no trouble. */
+#define LONG_UNHEALED MILLISECONDS(20)
 #define LATELY SECONDS(1)
 #define DROP_REMEMBERED SECONDS(10)
 
@@ -222,7 +224,7 @@ is_retrying(const struct patient *patient)
 {
 	const struct requester *req = &patient->qp->req;
 
-	return req->retries != 0 &&
+	return req->retries != 0 && since(patient, req->first_retry_at) >= LONG_UNHEALED &&
 	       find(patient,
 		    req->answered ?
 			    "look for loss: compare the two ports' drop counters, and try a "
@@ -265,6 +267,7 @@ misses_packet(const struct patient *patient)
 	const struct responder *resp = &patient->qp->resp;
 
 	return resp->nak_given && resp->syndrome == SYNDROME_NAK_SEQUENCE &&
+	       since(patient, resp->gap_seen_at) >= LONG_UNHEALED &&
 	       find(patient,
 		    resp->msn == 0 ? "check that its rq_psn is the peer's sq_psn" :
 				     "look for loss, and check that the peer's QP has not failed",

@@ -52,6 +52,7 @@ struct requester {
 	uint64_t timeout; /* 0 for none */
 	uint64_t unresolved_since;
 	struct timer timer;
+	uint64_t first_retry_at; /* valid while retries is not 0 */
 };
 
 /* A READ or atomic that the responder has accepted, kept so that it can be answered again. */
@@ -97,6 +98,7 @@ struct responder {
 	uint64_t accepted;
 	uint64_t serving; /* none before this one is owed */
 	uint64_t unresolved_since;
+	uint64_t gap_seen_at; /* when the last sequence NAK was given */
 };
 
 struct net_qp {

@@ -335,8 +335,10 @@ is_next(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		return false;
 	}
 	qp_count(qp, STAT_OUT_OF_SEQ_REQUEST, 1);
-	if (!resp->nak_given)
+	if (!resp->nak_given) {
 		reply_with_nak(qp, SYNDROME_NAK_SEQUENCE, resp->expected_psn);
+		resp->gap_seen_at = lane->now;
+	}
 	resp->nak_given = true;
 	return false;
 }

@@ -177,13 +177,17 @@ Test(diagnosis, a_missing_receive_is_told_at_both_ends, .init = pair_connect)
 	expect_condition(a, "moving", WELL, "");
 }
 
-Test(diagnosis, a_silent_peer_is_retried, .init = script_connect)
+Test(diagnosis, a_silent_peer_is_retried, .init = script_open)
 {
 	struct prdma_qp_status status;
 
+	a->attr.timeout = 12; /* 16.8 ms */
+	script_connect();
 	start_send(3000);
 	post(a, request(a, a, IBV_WR_RDMA_READ, 8));
-	sim_run_for(TEST_TIMEOUT * 5 / 2);
+	sim_run_for(MILLISECONDS(35));
+	cr_assert_eq(expect_condition(a, "moving", WELL, "").retries, 2);
+	sim_run_for(MILLISECONDS(5));
 	status = expect_condition(a, "retrying", TROUBLED, "PSN 256, which is on retry 2 of 7");
 	cr_assert_not_null(strstr(status.advice, "never answered"));
 	cr_assert(status.acked_psn == FIRST_PSN && status.next_psn == FIRST_PSN + 4);
@@ -206,10 +210,31 @@ Test(diagnosis, without_a_timeout_it_is_only_unanswered, .init = script_open)
 Test(diagnosis, a_gap_in_the_sequence, .init = script_connect)
 {
 	script_send(OP_WRITE_ONLY, FIRST_PSN + 5);
+	sim_run_for(MILLISECONDS(15));
+	script_send(OP_WRITE_ONLY, FIRST_PSN + 6);
+	expect_condition(a, "moving", WELL, "");
+	sim_run_for(MILLISECONDS(10));
 	cr_assert(strstr(expect_condition(a, "out_of_sequence", TROUBLED, "for PSN 256").advice,
 			 "rq_psn"));
 	script_send(OP_WRITE_ONLY, FIRST_PSN);
 	expect_condition(a, "moving", WELL, "");
+}
+
+Test(diagnosis, light_loss_is_never_trouble, .init = pair_connect)
+{
+	uint64_t end = sim.now + MILLISECONDS(60);
+
+	sim.faults.loss = 3;
+	while (sim.now < end) {
+		struct ibv_wc wc;
+
+		post(a, request(a, b, IBV_WR_RDMA_WRITE, 16384));
+		for (; prdma_poll_cq(a->cq, 1, &wc) == 0; sim_step())
+			if (status_of(a).troubled || status_of(b).troubled)
+				cr_assert_fail("%s; %s", status_of(a).reason, status_of(b).reason);
+		cr_assert_eq(wc.status, IBV_WC_SUCCESS);
+	}
+	cr_assert_gt(node_stat(b->node, "out_of_seq_request"), 0);
 }
 
 static void
