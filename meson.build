@@ -72,6 +72,7 @@ import('pkgconfig').generate(libprdma,
         description: 'Poll-mode RDMA (RoCEv2) on DPDK',
         requires: 'libdpdk')
 
+subdir('lib/preload')
 subdir('apps')
 if not get_option('tests').disabled()
     subdir('tests')

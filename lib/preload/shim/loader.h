@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_PRELOAD_SHIM_LOADER_H
+#define PRDMA_PRELOAD_SHIM_LOADER_H
+
+/* Loads the engine if need be, and finds one of its tables. On failure it says why, and sets errno.
+ */
+const void *engine_table(const char *name);
+
+#endif /* PRDMA_PRELOAD_SHIM_LOADER_H */

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_PROGRESS_H
+#define PRDMA_PROGRESS_H
+
+/*
+ * Progress for a program that knows nothing of lanes. Its own calls drive the device's one lane,
+ * and a thread takes over when they stop. That thread sleeps while there is nothing to do.
+ */
+
+#include "verbs/driver.h"
+
+int progress_start(struct prdma_device *dev);
+void progress_stop(struct prdma_device *dev);
+
+/* Runs the lane on the caller's thread: after a post, and before a poll of a CQ. */
+void progress_drive(struct prdma_device *dev);
+
+/* What the caller is likely to do next. One of these follows each drive. */
+enum progress_outlook {
+	PROGRESS_POLLING, /* its poll found nothing, so it will be back at once */
+	PROGRESS_WORKING, /* it has posted or been given completions, and may or may not be */
+	PROGRESS_WAITING, /* it has armed a CQ or made a control call, and may well sleep */
+};
+
+void progress_leave(struct prdma_device *dev, enum progress_outlook outlook);
+
+/* After any call that may have given the lane or the services something to do. */
+static inline void
+progress_kick(struct prdma_device *dev)
+{
+	progress_drive(dev);
+	progress_leave(dev, PROGRESS_WAITING);
+}
+
+#endif /* PRDMA_PROGRESS_H */
