@@ -24,16 +24,16 @@ def connected(
 ) -> Iterator[tuple[Dialogue, Dialogue]]:
     """Each must have the device prdma0 at its place in ADDRESSES, and gets the QP q."""
     with contextlib.ExitStack() as stack:
-        sides = []
+        sides, numbers = [], []
         for argv in server_argv, client_argv:
             sides.append(stack.enter_context(converse(argv)))
             sides[-1].type("create qp q prdma0\n")
-            sides[-1].expect("q: QP 17 ")
+            numbers.append(sides[-1].expect(r"q: QP (\d+) ")[1])
         psns = [0xFFFFF0, 1234]
         for own, side in enumerate(sides):
             side.type(
                 "wait link prdma0\n"
-                f"connect remote q {ADDRESSES[1 - own]} 17 timeout {timeout}"
+                f"connect remote q {ADDRESSES[1 - own]} {numbers[1 - own]} timeout {timeout}"
                 f" psn {psns[own]} peer-psn {psns[1 - own]}\n"
                 "show qp q\n"
             )

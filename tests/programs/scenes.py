@@ -21,17 +21,25 @@ def finish(app: Dialogue, commands: str) -> None:
     app.expect("sleep SECONDS")
 
 
+def qp_numbers(app: Dialogue, *names: str) -> list[int]:
+    """A device starts its QP numbers at a random place, and counts up from there."""
+    app.type("".join(f"show qp {name}\n" for name in names))
+    return [int(app.expect(rf"(?s){name}: QP (\d+) on.*? outstanding\n")[1]) for name in names]
+
+
 @contextlib.contextmanager
 def ring_pair(prefix: str = "app") -> Iterator[Dialogue]:
-    """The QPs a and b, each number 17 of its device, are connected. A component owns b."""
+    """The QPs a of ring0 and b of ring1 are connected. A component owns b."""
     with observed("--ring-pair", prefix=prefix) as app:
         finish(app, "create qp a ring0\ncreate qp b ring1 owner tour\nconnect local a b psn 100")
         yield app
 
 
-def lone_device(prefix: str, mac: int) -> contextlib.AbstractContextManager[Dialogue]:
+def lone_device(
+    prefix: str, mac: int, devargs: str = ""
+) -> contextlib.AbstractContextManager[Dialogue]:
     """A prdma0 on a port that loops back. Its node GUID follows from `mac`."""
-    device = f"port=net_ring0,addr=192.0.2.1/24,mac=02:00:00:00:00:{mac:02x}"
+    device = f"port=net_ring0,addr=192.0.2.1/24,mac=02:00:00:00:00:{mac:02x}{devargs}"
     return observed("--dev", device, prefix=prefix, eal=["--vdev", "net_ring0"])
 
 

@@ -51,7 +51,7 @@ def tour() -> None:
         r"^000020 .* AAAAAAAA$",
         r"^000040 .* BBBBBBBB$",
         r"^  state +ERR\n  cause +\S",
-        r"^qp +17 +0 +0 +tour +pd \d+ RC ERR",
+        r"^qp +\d+ +0 +0 +tour +pd \d+ RC ERR",
         r"^lane 0 +lcore 0$",
         r"^active_mtu +4096$",
         r"^0 +::ffff:192\.0\.2\.2$",
@@ -75,9 +75,9 @@ def file_variants() -> None:
         text + "quit\nnot a command\n",
     ]:
         output = run(script(variant)).stdout
-        assert output == "a: QP 17 on ring0, lane 0\nb: QP 17 on ring1, lane 0\n"
+        expect(r"\Aa: QP \d+ on ring0, lane 0\nb: QP \d+ on ring1, lane 0\n\Z", output)
     assert run(script("")).stdout == ""
-    expect("^b: QP 17", run(testrdma("--ring-pair"), stdin=text).stdout)
+    expect(r"^b: QP \d+", run(testrdma("--ring-pair"), stdin=text).stdout)
 
 
 @case
@@ -142,7 +142,8 @@ def start_up_errors() -> None:
 
 @case
 def every_address_can_be_used() -> None:
-    device = "port=net_ring0,addr=192.0.2.1/24,addr=2001:db8::1/64,addr=2001:db8::2/64"
+    # Without a connection manager, the first QP is 17.
+    device = "port=net_ring0,addr=192.0.2.1/24,addr=2001:db8::1/64,addr=2001:db8::2/64,mad=0"
     commands = (
         "create qp a prdma0\ncreate qp b prdma0\n"
         "connect remote a 2001:db8::2 18\nconnect remote b 2001:db8::1 17 gid 2\n"
@@ -200,7 +201,7 @@ def dead_link_fails_with_the_cause() -> None:
     commands = PAIR + "connect local a b timeout 8\nlatency send a count 1\n"
     commands += "set loss ring0 tx 100\nbandwidth write a\n"
     errors = run(script(commands), status=1).stderr
-    expect(r"^test\.cmd:6: QP 17 of ring0: RETRY_EXC_ERR: \S", errors)
+    expect(r"^test\.cmd:6: QP \d+ of ring0: RETRY_EXC_ERR: \S", errors)
 
 
 def writes(qp: str, count: int) -> str:
@@ -245,12 +246,13 @@ def bound_counters() -> None:
     commands += "show counting ring0\nshow bound ring1 match rx_write*\nshow counting ring1\n"
     commands += "unbind c\nshow counting ring0\n"
     output = run(script(commands)).stdout
+    a, b, c, d = re.findall(r": QP (\d+) on", output)[:4]
     for pattern in [
         r"^a: bound to counter 1\nc: bound to counter 1$",
-        r"^counter 1: manual, with optional, QPs 17 18\n  sent_pkts +3$",
+        rf"^counter 1: manual, with optional, QPs {a} {c}\n  sent_pkts +3$",
         r"^  bound to +counter 1$",
-        r"^counter 1: manual, with optional, QPs 18\n  sent_pkts +3$",
-        r"^counter 1: auto by type,pid, with optional, QPs 17 18\n  rx_write_requests +5$",
+        rf"^counter 1: manual, with optional, QPs {c}\n  sent_pkts +3$",
+        rf"^counter 1: auto by type,pid, with optional, QPs {b} {d}\n  rx_write_requests +5$",
         r"(?s)^mode +manual.*^mode +auto by type,pid, with optional$.*^mode +none$",
     ]:
         expect(pattern, output)
@@ -314,11 +316,12 @@ def trace_points_mark_trouble() -> None:
     commands = PAIR + "connect local a b timeout 13 retry 2 psn 0x50\n"
     commands += "post send a\nsleep 0.2\npost recv b\npoll a\n"
     commands += "set loss ring0 tx 100\npost write a\npoll a status RETRY_EXC_ERR\n"
-    run(testrdma("--ring-pair", eal=["--trace=prdma", "--trace-dir=trace"]), stdin=commands)
+    traced = testrdma("--ring-pair", eal=["--trace=prdma", "--trace-dir=trace"])
+    qpn = int(expect(r"^a: QP (\d+)", run(traced, stdin=commands).stdout)[1])
     run(testrdma("--ring-pair"), stdin=commands)
     assert not list(home.iterdir())
 
-    pattern = r'prdma\.qp\.(\w+): .*{ device = "ring0", qpn = 0x11, (.*) }'
+    pattern = rf'prdma\.qp\.(\w+): .*{{ device = "ring0", qpn = 0x{qpn:X}, (.*) }}'
     events = [" ".join(event) for event in re.findall(pattern, run([babeltrace, "trace"]).stdout)]
     # A process that loses its CPU may also time out on the SEND.
     events = [event for event in events if not event.startswith("retransmit psn = 0x50")]

@@ -51,7 +51,7 @@ def server_notices_a_dead_client() -> None:
         client.type("bandwidth read q seconds 0 interval 0.1\n")
         client.expect(r" s +[\d.]+ Mmsg/s +(?!0\.00)[\d.]+ Gb/s")
         client.process.send_signal(signal.SIGSTOP)
-        server.expect(r"stdin:\d+: QP 17 of prdma0: RETRY_EXC_ERR")
+        server.expect(r"stdin:\d+: QP \d+ of prdma0: RETRY_EXC_ERR")
         server.expect_exit(1)
 
 

@@ -8,7 +8,7 @@ import re
 import shutil
 
 from harness import case, expect, expect_refusal, main, prdma, prdma_json, prdma_text, run, tool
-from scenes import finish, imitate, lone_device, objects, ring_pair
+from scenes import finish, imitate, lone_device, objects, qp_numbers, ring_pair
 
 
 def samples(text):
@@ -32,19 +32,20 @@ def values_are_those_of_stat():
         finish(app, "post write a size 10000\npoll a\npost write a rkey 5\n"
                     "poll a status REM_ACCESS_ERR\nsleep 0.05")
         series = samples(prdma_text("metrics per-qp on"))
+        a, = qp_numbers(app, "a")
         stat, = prdma_json("stat show link ring0/1")
     port = 'device="ring0",port="1"'
     assert int(series[f"prdma_port_sent_bytes_total{{{port}}}"]) == stat["sent_bytes"] > 10000
     for name, value in {
         f"prdma_port_sent_packets_total{{{port}}}": 4,
-        f'prdma_qp_sent_packets_total{{{port},lqpn="17"}}': 4,
+        f'prdma_qp_sent_packets_total{{{port},lqpn="{a}"}}': 4,
         f"prdma_port_failures_total{{{port}}}": 1,
         f'prdma_port_troubles{{{port},condition="failed"}}': 1,
         f"prdma_port_troubled_qps{{{port}}}": 1,
         f"prdma_port_up{{{port}}}": 1,
         f"prdma_port_mtu_bytes{{{port}}}": 4096,
         f'prdma_port_dropped_packets_total{{{port},reason="bad_icrc"}}': 0,
-        'prdma_device_resources{device="ring0",type="qp"}': 1,
+        'prdma_device_resources{device="ring0",type="qp"}': 2,
     }.items():
         assert series[name] == str(value), name
 
@@ -54,7 +55,7 @@ def series_for_qps_only_on_request():
     with objects(qps=300):
         assert not [name for name in samples(prdma_text("metrics")) if "lqpn" in name]
         series = samples(prdma_text("metrics link ring0 per-qp on"))
-        assert sum(name.startswith("prdma_qp_info") for name in series) == 300
+        assert sum(name.startswith("prdma_qp_info") for name in series) == 1 + 300
         assert not [name for name in series if "ring1" in name]
         expect_refusal(prdma("-j", "metrics"), "no JSON form")
         expect_refusal(prdma("metrics", "per-qp", "yes"), "on or off")
@@ -66,10 +67,10 @@ def promtool_accepts_namesakes_and_shared_devices():
         for app in a, b, c:
             finish(app, "create qp q prdma0")
         series = linted("metrics per-qp on")
-        for app, qps in (min(a, b, key=lambda app: app.process.pid), "2"), (c, "1"):
+        for app, qps in (min(a, b, key=lambda app: app.process.pid), "4"), (c, "2"):
             labels = f'device="prdma0",process="{app.process.pid}",type="qp"'
             assert series[f"prdma_device_resources{{{labels}}}"] == qps
-        assert sum(name.startswith("prdma_qp_info") for name in series) == 3
+        assert sum(name.startswith("prdma_qp_info") for name in series) == 6
 
 
 @case

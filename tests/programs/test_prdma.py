@@ -12,7 +12,7 @@ from harness import (
     case, converse, eal_options, expect, expect_refusal, main, prdma, prdma_json, prdma_text, run,
     tool,
 )
-from scenes import finish, imitate, lone_device, objects, ring_pair
+from scenes import finish, imitate, lone_device, objects, qp_numbers, ring_pair
 
 
 def refused(line, pattern):
@@ -137,13 +137,19 @@ def devices_and_their_parts():
 @case
 def qps_as_rdma_shows_them():
     with ring_pair() as app:
-        connection = "lqpn 17 rqpn 17 type RC state RTS rq-psn 100 sq-psn 100"
-        expect(rf"\Alink ring0/1 {connection} path-mig-state MIGRATED pdn \d+"
+        a, b = qp_numbers(app, "a", "b")
+        connection = "type RC state RTS rq-psn 100 sq-psn 100"
+        special = r"lqpn 1 type GSI state RTS .* comm \[mad\]\n"
+        for device in "ring0", "ring1":
+            expect(f"^link {device}/1 {special}", prdma_text("res show qp"))
+        expect(rf"\Alink ring0/1 lqpn {a} rqpn {b} {connection} path-mig-state MIGRATED pdn \d+"
                rf" pid {app.process.pid} comm prdma-testrdma\n"
-               rf"link ring1/1 {connection} .* pdn \d+ comm \[tour\]\n\Z", prdma_text("r s qp"))
-        expect(r"^\d+: ring0: pd 1 cq 1 qp 1 cm_id 0 mr \d ctx 1 srq 0$", prdma_text("res"))
+               rf"link ring1/1 lqpn {b} rqpn {a} {connection} .* pdn \d+ comm \[tour\]\n\Z",
+               prdma_text("r s qp type RC"))
+        expect(r"^\d+: ring0: pd 2 cq 2 qp 2 cm_id 0 mr 2 ctx 2 srq 0 mad_agent \d+$",
+               prdma_text("res"))
         for filters, devices in {
-            "link ring1/1": ["ring1"],
+            "link ring1/1": ["ring1", "ring1"],
             f"pid {app.process.pid}": ["ring0"],
             "comm tour": ["ring1"],
             "comm [tour],prdma-testrdma state rts,err": ["ring0", "ring1"],
@@ -157,24 +163,29 @@ def qps_as_rdma_shows_them():
 def every_type_of_resource():
     with objects(qps=9) as app:
         counts, = prdma_json("res show ring0")
-        assert counts["qp"] == 9
+        assert counts["qp"] == 1 + 9
         for kind in "ctx pd cq mr srq ah mw xrcd dm channel".split():
-            row, = prdma_json(f"res show {kind} dev ring0")
-            assert counts[kind] == 1 and row["pid"] == app.process.pid and row["comm"] == "scene"
+            *built_in, row = prdma_json(f"res show {kind} dev ring0")
+            assert counts[kind] == len(built_in) + 1
+            assert all(each["comm"] == "mad" for each in built_in)
+            assert row["pid"] == app.process.pid and row["comm"] == "scene"
             assert prdma_json(f"res show {kind} dev ring0 {kind}n {row[kind + 'n']}") == [row]
-        assert column("res show mr", "mrlen") == [12345]
+        assert column("res show mr comm scene", "mrlen") == [12345]
         assert "key" not in prdma_text("-d res show mr")
         assert column("res show srq type basic", "max-wr") == [64]
-        assert column("res show qp lqpn 17-20,23,25 type RC,UD", "lqpn") == [17, 19, 20, 23, 25]
+        qpns = column("res show qp comm scene", "lqpn")
+        chosen = f"lqpn {qpns[0]}-{qpns[3]},{qpns[6]},{qpns[8]} type RC,UD"
+        assert column(f"res show qp {chosen}", "lqpn") == [qpns[i] for i in (0, 2, 3, 6, 8)]
         assert prdma_json("res show cm_id") == []
 
 
 @case
 def twenty_thousand_qps():
     with objects(qps=20000):
-        listing = subprocess.check_output(prdma("-j", "res", "show", "qp"))
-        assert [row["lqpn"] for row in json.loads(listing)] == list(range(17, 20017))
-        assert column("res show ring0", "qp") == [20000]
+        listing = subprocess.check_output(prdma("-j", "res", "show", "qp", "comm", "scene"))
+        numbers = [row["lqpn"] for row in json.loads(listing)]
+        assert numbers == list(range(numbers[0], numbers[0] + 20000))
+        assert column("res show ring0", "qp") == [1 + 20000]
 
 
 @case
@@ -182,12 +193,12 @@ def names_stay_text():
     name = os.fsdecode(b'"a,\\\n\x1b[2J\xff\xc3\xa9\xc2\x9b')
     with objects(qps=1, owner=name):
         shown = r'"a,\\x0a\x1b[2J\xff\xc3\xa9\xc2\x9b'
-        assert column("res show pd", "comm") == [shown, shown]
-        task, component = prdma_text("res show pd").splitlines()
+        assert column("res show pd", "comm") == ["mad", shown] * 2
+        task, component = prdma_text("res show pd").splitlines()[1::2]
         assert task.endswith(f" comm {shown}") and component.endswith(f" comm [{shown}]")
         assert len(run(prdma("res", "show", "pd", "comm", shown)).stdout.splitlines()) == 2
     with objects(qps=1, owner="café"):
-        assert column("res show qp comm café", "lqpn") == [17]
+        assert column("res show qp comm café", "type") == ["RC"]
 
 
 @case
@@ -206,7 +217,8 @@ def namesakes_are_told_apart():
 
 @case
 def a_shared_device_is_merged():
-    with lone_device("one", 1) as one, lone_device("two", 1) as two:
+    # Without MADs, each process numbers its QPs from 17.
+    with lone_device("one", 1, ",mad=0") as one, lone_device("two", 1, ",mad=0") as two:
         for app, writes in (one, 1), (two, 2):
             finish(app, "create qp a prdma0\ncreate qp b prdma0\nconnect local a b\n"
                    + "post write a\npoll a\n" * writes)

@@ -11,7 +11,7 @@ from harness import (
     PATIENCE, case, converse, expect, expect_refusal, main, prdma, prdma_json, prdma_text, run,
     tool,
 )
-from scenes import finish, ring_pair
+from scenes import finish, qp_numbers, ring_pair
 
 # Ethernet, IPv4, UDP, BTH and ICRC; then a WRITE's RETH, and an ACK's AETH.
 HEADERS = 14 + 20 + 8 + 12 + 4
@@ -66,21 +66,22 @@ def counters_bound_by_hand():
     with ring_pair() as app:
         prdma_text("stat set link ring0 lifespan 0")
         finish(app, WRITE + "create qp c ring0\ncreate qp d ring1\nconnect local c d")
-        cntn = prdma_json("stat qp bind link ring0/1 lqpn 17")[0]["cntn"]
-        prdma_text(f"stat qp bind link ring0/1 lqpn 18 cntn {cntn}")
+        a, c = qp_numbers(app, "a", "c")
+        cntn = prdma_json(f"stat qp bind link ring0/1 lqpn {a}")[0]["cntn"]
+        prdma_text(f"stat qp bind link ring0/1 lqpn {c} cntn {cntn}")
         finish(app, WRITE * 2 + "post write c\npoll c")
-        counter, = prdma_json("stat qp show lqpn 18")
-        assert (counter["cntn"], counter["lqpn"], counter["sent_pkts"]) == (cntn, [17, 18], 3)
-        expect(f"^link ring0/1 cntn {cntn} .*\n    lqpn: <17, 18>$", prdma_text("stat qp"))
-        assert prdma_json("stat qp show lqpn 19") == []
+        counter, = prdma_json(f"stat qp show lqpn {c}")
+        assert (counter["cntn"], counter["lqpn"], counter["sent_pkts"]) == (cntn, [a, c], 3)
+        expect(f"^link ring0/1 cntn {cntn} .*\n    lqpn: <{a}, {c}>$", prdma_text("stat qp"))
+        assert prdma_json(f"stat qp show lqpn {c + 1}") == []
         assert prdma_text("stat qp mode ring0") == "link ring0/1 mode manual\n"
         assert len(prdma_json("res show counter mode manual")) == 1
 
-        refused("stat qp bind link ring0/1 lqpn 99", "99")
-        refused("stat qp bind link ring0/1 lqpn 17", "17")
+        refused("stat qp bind link ring0/1 lqpn 9", "no qp 9")
+        refused(f"stat qp bind link ring0/1 lqpn {a}", str(a))
         refused("stat qp unbind link ring0/1 cntn 999", "999")
-        prdma_text(f"stat qp unbind link ring0/1 cntn {cntn} lqpn 18")
-        assert prdma_json("stat qp")[0]["lqpn"] == [17]
+        prdma_text(f"stat qp unbind link ring0/1 cntn {cntn} lqpn {c}")
+        assert prdma_json("stat qp")[0]["lqpn"] == [a]
         prdma_text(f"stat qp unbind link ring0/1 cntn {cntn}")
         assert prdma_json("stat qp") == []
         assert prdma_json("stat show link ring0")[0]["sent_pkts"] == 4
@@ -94,7 +95,7 @@ def counters_bound_automatically():
             "link ring0/1 mode auto type on pid on optional-counters on\n")
         finish(app, "create qp c ring0\ncreate qp d ring0\nconnect local c d")
         counter, = prdma_json(f"stat qp show pid {app.process.pid}")
-        assert (counter["qp-type"], counter["lqpn"]) == ("RC", [18, 19])
+        assert (counter["qp-type"], counter["lqpn"]) == ("RC", qp_numbers(app, "c", "d"))
         refused("stat qp set link ring0/1 auto type on", "counter")
         prdma_text("stat qp set link ring0/1 auto off")
         assert prdma_json("stat qp mode ring0")[0]["mode"] == "manual"

@@ -57,11 +57,11 @@ def helps_and_survives_mistakes() -> None:
 def completes() -> None:
     with prompt() as app:
         app.type("cr\t\tleft r\t0\n")
-        app.expect("create qp left ring0\nleft: QP 17")
+        app.expect(r"create qp left ring0\nleft: QP \d+")
         app.type("show \t")
         app.expect(r"counters +Show the port's counters")
         app.type("q\t\t\n")
-        app.expect("show qp left \nleft: QP 17")
+        app.expect(r"show qp left \nleft: QP \d+")
         app.type("bandw\tfe\t\tch\t?")
         app.expect(r"bandwidth fetch-add left check \n +all *\n +stamps")
         app.type(CTRL_C)

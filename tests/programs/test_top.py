@@ -18,7 +18,7 @@ import time
 from harness import (
     PATIENCE, case, converse, expect, expect_refusal, main, prdma, prdma_text,
 )
-from scenes import finish, imitate, lone_device, ring_pair
+from scenes import finish, imitate, lone_device, qp_numbers, ring_pair
 
 HOME = b"\x1b[H"
 GIVEN_BACK = b"\x1b[?25h\x1b[?1049l"
@@ -82,13 +82,14 @@ def traffic_loss_and_trouble_at_80_by_24():
     with ring_pair() as app, watch() as (screen, _):
         finish(app, "create qp c ring0\ncreate qp d ring1\nconnect local c d\n"
                     "post write c rkey 5\npoll c status REM_ACCESS_ERR\nset loss ring0 tx 2")
+        a, b, c = qp_numbers(app, "a", "b", "c")
         app.type("bandwidth write a size 64K seconds 60\n")
         frame = screen.expect(rf"^ring0/1 +ACTIVE( +{AMOUNT}){{6}} +1 +\d+%\n"
                               r"  tx .*█.* rx .*█.* retx .*█.*\n"
                               rf"  dropped so far: .*{AMOUNT} drop_injected_tx(.*\n)*"
-                              rf"ring0/1 +17 RC +prdma-\S+ +192.0.2.2( +{AMOUNT}){{3}} ")
-        expect(r"^ring0/1 +18 RC .* !failed$", frame)
-        expect(r"^ring1/1 +17 RC +\[tour\] ", frame)
+                              rf"ring0/1 +{a} RC +prdma-\S+ +192.0.2.2( +{AMOUNT}){{3}} ")
+        expect(rf"^ring0/1 +{c} RC .* !failed$", frame)
+        expect(rf"^ring1/1 +{b} RC +\[tour\] ", frame)
 
         screen.resize(50, 9)
         screen.expect(r"^PORT +QPN .*CONDITION *\n(.*\n)+and \d more", 50, 9)
@@ -136,8 +137,8 @@ def processes_come_and_go():
 def rates_account_for_known_traffic():
     with ring_pair() as app, converse(prdma("-j", "top", "interval", "0.2")) as top:
         finish(app, "post write a\npoll a")
-        top.expect(r'"lqpn":17.*\n')
-        top.expect(r'"lqpn":17.*"tx_pps":0.0,.*\n')
+        top.expect(r'"type":"RC".*\n')
+        top.expect(r'"type":"RC".*"tx_pps":0.0,.*\n')
         finish(app, "post write a size 4096\npoll a")
         while True:
             frame = json.loads(top.expect(r".*\n")[0])
@@ -146,7 +147,7 @@ def rates_account_for_known_traffic():
     ethernet, ip, udp, bth, reth, icrc = 14, 20, 8, 12, 16, 4
     bits = 8 * (ethernet + ip + udp + bth + reth + 4096 + icrc)
     assert round(qp["tx_bps"] / qp["tx_pps"]) == bits
-    assert (frame["processes"], frame["qp_count"], len(frame["ports"])) == (1, 2, 2)
+    assert (frame["processes"], frame["qp_count"], len(frame["ports"])) == (1, 4, 2)
 
 
 @case

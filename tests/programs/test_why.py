@@ -9,7 +9,7 @@ import time
 from harness import (
     HERE, PATIENCE, case, expect, expect_refusal, main, prdma, prdma_json, prdma_text,
 )
-from scenes import finish, imitate, objects, ring_pair
+from scenes import finish, imitate, objects, qp_numbers, ring_pair
 
 
 def await_text(line, pattern):
@@ -22,14 +22,16 @@ def await_text(line, pattern):
 
 @case
 def nothing_wrong():
-    with ring_pair():
+    with ring_pair() as app:
+        a, b = qp_numbers(app, "a", "b")
         await_text("why", r"\AAll is well.*\n\Z")
         await_text("-j why", r"\A\[\]$")
-        await_text("why 17", r"\Aring0/1 QP 17 \(RC, prdma-testrdma\) idle: it has nothing to .*\n"
-                             r"ring1/1 QP 17 \(RC, \[tour\]\) idle: .*\.\n\Z")
-        qp, = prdma_json("why lqpn 0x11 link ring1/1")
-        assert (qp["ifname"], qp["lqpn"], qp["peer"]) == ("ring1", 17, "192.0.2.1")
-        expect_refusal(prdma("why", "99"), "there is no QP 99")
+        await_text(f"why {a}", rf"\Aring0/1 QP {a} \(RC, prdma-testrdma\) idle: it has nothing to")
+        await_text(f"why {b}", rf"^ring1/1 QP {b} \(RC, \[tour\]\) idle: .*\.\n\Z")
+        await_text("why 1", r"\Aring0/1 QP 1 \(GSI, \[mad\]\) .*\nring1/1 QP 1 .*\n\Z")
+        qp, = prdma_json(f"why lqpn {b:#x} link ring1/1")
+        assert (qp["ifname"], qp["lqpn"], qp["peer"]) == ("ring1", b, "192.0.2.1")
+        expect_refusal(prdma("why", "9"), "there is no QP 9")
         expect_refusal(prdma("why", "16777216"), "the QPN must be")
         expect_refusal(prdma("why", "17x"), "the QPN must be")
         expect_refusal(prdma("why", "not"), 'unexpected "not"')
@@ -38,7 +40,8 @@ def nothing_wrong():
 @case
 def qp_that_has_no_port_yet():
     with objects(qps=1):
-        qp, = prdma_json("why link ring0 lqpn 17")
+        listed, = prdma_json("res show qp type RC")
+        qp, = prdma_json(f"why link ring0 lqpn {listed['lqpn']}")
         assert (qp["state"], qp["condition"], qp["troubled"]) == ("RESET", "unconnected", False)
 
 
@@ -46,9 +49,10 @@ def qp_that_has_no_port_yet():
 def both_ends_of_a_missing_receive():
     with ring_pair() as app:
         finish(app, "post send a")
-        await_text("why", r"^ring0/1 QP 17 .* rnr_wait: QP 17 at 192.0.2.2 has no receive.*\n"
+        a, b = qp_numbers(app, "a", "b")
+        await_text("why", rf"^ring0/1 QP {a} .* rnr_wait: QP {b} at 192.0.2.2 has no receive.*\n"
                           r"    Try: have the peer post .*\n"
-                          r"ring1/1 QP 17 .* no_receive: .*\n    Try: post receives\.$")
+                          rf"ring1/1 QP {b} .* no_receive: .*\n    Try: post receives\.$")
         finish(app, "post recv b\npoll a")
         await_text("why", "^All is well")
 
@@ -59,9 +63,11 @@ def like_failures_are_summarised():
         for i in range(12):
             finish(app, f"create qp x{i} ring0\ncreate qp y{i} ring1\nconnect local x{i} y{i}\n"
                         f"post write x{i} size {i + 1} rkey 5\npoll x{i} status REM_ACCESS_ERR")
-        await_text("why link ring0", r"\Aring0/1 QP 18 .* failed: WRITE .*refused access.*\n"
+        first, *named = qp_numbers(app, *(f"x{i}" for i in range(9)))
+        others = ", ".join(map(str, named))
+        await_text("why link ring0", rf"\Aring0/1 QP {first} .* failed: WRITE .*refused access.*\n"
                                      r"    Try: check that the rkey .* or make a new one\.\n"
-                                     r"    Likewise 11 more: QP 19, 20, .* 26, \.\.\..*\n\Z")
+                                     rf"    Likewise 11 more: QP {others}, \.\.\..*\n\Z")
         assert prdma_text("-d why link ring0").count(" failed: ") == 12
         failed = [row for row in prdma_json("why") if row["condition"] == "failed"]
         assert len(failed) == 24 and all(row["troubled"] and row["advice"] for row in failed)
