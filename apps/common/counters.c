@@ -61,6 +61,22 @@ counters_read_object(struct counters *counters, struct prdma_device *dev, uint32
 		      prdma_query_counter(dev, counter_id, counters->stats, counters->count));
 }
 
+int
+counters_read_mad(struct counters *counters, struct prdma_device *dev)
+{
+	if (make_room(counters, prdma_query_mad_stats(dev, 1, NULL, 0)) < 0)
+		return -1;
+	return settle(counters, prdma_query_mad_stats(dev, 1, counters->stats, counters->count));
+}
+
+int
+counters_read_cm(struct counters *counters, struct prdma_device *dev)
+{
+	if (make_room(counters, prdma_query_cm_stats(dev, NULL, 0)) < 0)
+		return -1;
+	return settle(counters, prdma_query_cm_stats(dev, counters->stats, counters->count));
+}
+
 void
 counters_free(struct counters *counters)
 {

@@ -17,6 +17,9 @@ struct counters {
 int counters_read_port(struct counters *counters, struct prdma_device *dev, uint8_t port);
 int counters_read_qp(struct counters *counters, struct prdma_qp *qp);
 int counters_read_object(struct counters *counters, struct prdma_device *dev, uint32_t counter_id);
+/* The MAD layer's of the first port, and the connection manager's. */
+int counters_read_mad(struct counters *counters, struct prdma_device *dev);
+int counters_read_cm(struct counters *counters, struct prdma_device *dev);
 void counters_free(struct counters *counters);
 
 /* One counter of a device's first port, or 0 if it has none of that name. */

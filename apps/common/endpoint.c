@@ -7,8 +7,8 @@
 #include "common/endpoint.h"
 #include "common/failure.h"
 
-#define RNR_TIMER_640_US 12
 #define HOP_LIMIT 64
+#define REMOTE_ACCESS (ENDPOINT_ACCESS & ~IBV_ACCESS_LOCAL_WRITE)
 
 #define INIT_MASK (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
 #define RTR_MASK                                                                        \
@@ -89,6 +89,18 @@ endpoint_set_state(struct endpoint *ep, enum ibv_qp_state state)
 	return check_prdma(prdma_modify_qp(ep->qp, &attr, IBV_QP_STATE));
 }
 
+int
+endpoint_prepare(struct endpoint *ep)
+{
+	const struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.port_num = ENDPOINT_PORT,
+		.qp_access_flags = REMOTE_ACCESS,
+	};
+
+	return check_prdma(prdma_modify_qp(ep->qp, &attr, INIT_MASK));
+}
+
 static int
 bring_up(struct endpoint *ep, struct ibv_qp_attr *attr)
 {
@@ -122,7 +134,7 @@ endpoint_connect(struct endpoint *ep, uint32_t psn, const struct endpoint_addres
 
 	attr = (struct ibv_qp_attr){
 		.port_num = ENDPOINT_PORT,
-		.qp_access_flags = ENDPOINT_ACCESS & ~IBV_ACCESS_LOCAL_WRITE,
+		.qp_access_flags = REMOTE_ACCESS,
 		.ah_attr.is_global = 1,
 		.ah_attr.port_num = ENDPOINT_PORT,
 		.ah_attr.grh.dgid = peer->gid,
@@ -134,7 +146,7 @@ endpoint_connect(struct endpoint *ep, uint32_t psn, const struct endpoint_addres
 		.sq_psn = psn,
 		.max_dest_rd_atomic = RTE_MIN(device.max_qp_rd_atom, UINT8_MAX),
 		.max_rd_atomic = RTE_MIN(device.max_qp_init_rd_atom, UINT8_MAX),
-		.min_rnr_timer = RNR_TIMER_640_US,
+		.min_rnr_timer = ENDPOINT_RNR_TIMER,
 		.timeout = options->timeout,
 		.retry_cnt = options->retry_cnt,
 		.rnr_retry = options->rnr_retry,

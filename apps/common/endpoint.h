@@ -13,6 +13,7 @@
 #define ENDPOINT_SEND_DEPTH 512
 #define ENDPOINT_RECV_DEPTH 256
 #define ENDPOINT_INLINE_SIZE 64
+#define ENDPOINT_RNR_TIMER 12 /* 0.64 ms */
 #define ENDPOINT_ACCESS                                                              \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
 	 IBV_ACCESS_REMOTE_ATOMIC)
@@ -50,6 +51,9 @@ int endpoint_open(struct endpoint *ep, struct prdma_device *dev, int lane, const
 
 /* Does nothing to an endpoint that is zeroed or already closed. */
 void endpoint_close(struct endpoint *ep);
+
+/* Takes the QP from RESET to INIT. */
+int endpoint_prepare(struct endpoint *ep);
 
 /* Takes the QP from RESET to RTS. */
 int endpoint_connect(struct endpoint *ep, uint32_t psn, const struct endpoint_address *peer,

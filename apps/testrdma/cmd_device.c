@@ -128,47 +128,9 @@ show_resource(const struct prdma_res_info *info)
 {
 	char owner[ESCAPED_SIZE(sizeof(info->owner))];
 
-	printf("%-7s %6u %6u %8d  %-16s", prdma_res_type_str(info->type), info->id, info->users,
+	printf("%-10s %6u %6u %8d  %-16s", prdma_res_type_str(info->type), info->id, info->users,
 	       info->pid, escape(owner, info->owner));
-	switch (info->type) {
-	case PRDMA_RES_PD:
-	case PRDMA_RES_XRCD:
-	case PRDMA_RES_CHANNEL:
-		printf(" ctx %u", info->ctx_id);
-		break;
-	case PRDMA_RES_CQ:
-		printf(" ctx %u cqe %u", info->ctx_id, info->cqe);
-		break;
-	case PRDMA_RES_QP:
-		printf(" pd %u %s %s lane %u dest_qp %u", info->pd_id,
-		       prdma_qp_type_str(info->qp_type), prdma_qp_state_str(info->qp_state),
-		       info->lane, info->dest_qp_num);
-		break;
-	case PRDMA_RES_MR:
-		printf(" pd %u length %" PRIu64, info->pd_id, info->length);
-		break;
-	case PRDMA_RES_SRQ:
-		printf(" pd %u max_wr %u", info->pd_id, info->max_wr);
-		if (info->srq_num != 0)
-			printf(" srq_num %u", info->srq_num);
-		break;
-	case PRDMA_RES_MAD_AGENT:
-	case PRDMA_RES_CM_CHANNEL:
-	case PRDMA_RES_CM_ID:
-	case PRDMA_RES_COUNTER:
-		printf(" port %u", info->port);
-		break;
-	case PRDMA_RES_AH:
-	case PRDMA_RES_MW:
-		printf(" pd %u", info->pd_id);
-		break;
-	case PRDMA_RES_DM:
-		printf(" ctx %u length %" PRIu64, info->ctx_id, info->length);
-		break;
-	case PRDMA_RES_CTX:
-		break;
-	}
-	putchar('\n');
+	print_resource_details(info);
 }
 
 static int
@@ -176,7 +138,7 @@ show_resources(const struct args *args)
 {
 	struct prdma_device *dev = arg(args, "DEVICE").dev;
 
-	printf("%-7s %6s %6s %8s  %s\n", "type", "id", "users", "pid", "owner");
+	printf("%-10s %6s %6s %8s  %s\n", "type", "id", "users", "pid", "owner");
 	for (enum prdma_res_type type = 0; prdma_res_type_str(type) != NULL; type++) {
 		struct prdma_res_info info;
 		uint64_t cursor = 0;

@@ -2,9 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include <ctype.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "common/failure.h"
 #include "testrdma/command.h"
@@ -14,27 +12,12 @@
 #define MAX_24_BITS 0xffffff
 
 static int
-check_name(const char *name)
-{
-	for (const char *c = name; *c != '\0'; c++)
-		if (!isalnum((unsigned char)*c) && strchr("_-.", *c) == NULL)
-			return fail(
-				"a QP's name is made of letters, digits and \"_-.\", not \"%s\"",
-				name);
-	if (named_qp_find(name) != NULL)
-		return fail("a QP is called \"%s\" already", name);
-	return 0;
-}
-
-static int
 create_qp(const struct args *args)
 {
 	int lane = arg_given(args, "lane") ? (int)arg(args, "lane").integer : -1;
 	const char *name = arg(args, "NAME").text;
 	struct named_qp *qp;
 
-	if (check_name(name) < 0)
-		return -1;
 	qp = named_qp_create(name, arg(args, "DEVICE").dev, lane, arg(args, "owner").text);
 	if (qp == NULL)
 		return -1;
@@ -71,17 +54,6 @@ connection_options(const struct args *args)
 }
 
 static int
-check_unconnected(const struct named_qp *qp)
-{
-	enum ibv_qp_state state = endpoint_state(&qp->ep);
-
-	if (state != IBV_QPS_RESET)
-		return fail("%s is in the state %s: \"modify qp %s reset\" first", qp->name,
-			    prdma_qp_state_str(state), qp->name);
-	return 0;
-}
-
-static int
 connect_local(const struct args *args)
 {
 	struct named_qp *qp = arg(args, "QP").qp, *peer = arg(args, "PEER").qp;
@@ -89,7 +61,7 @@ connect_local(const struct args *args)
 
 	if (qp == peer)
 		return fail("%s cannot be its own peer: create a second QP", qp->name);
-	if (check_unconnected(qp) < 0 || check_unconnected(peer) < 0 ||
+	if (named_qp_check_unconnected(qp) < 0 || named_qp_check_unconnected(peer) < 0 ||
 	    endpoint_connect_pair(&qp->ep, &peer->ep, arg(args, "psn").integer, &options) < 0)
 		return -1;
 	qp->local_peer = peer;
@@ -127,7 +99,7 @@ connect_remote(const struct args *args)
 
 	if (!arg_given(args, "gid"))
 		options.sgid_index = first_gid_like(qp->ep.dev, &peer.gid);
-	if (check_unconnected(qp) < 0)
+	if (named_qp_check_unconnected(qp) < 0)
 		return -1;
 	return endpoint_connect(&qp->ep, arg(args, "psn").integer, &peer, &options);
 }

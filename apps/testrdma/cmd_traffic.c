@@ -3,6 +3,7 @@
  */
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "common/counters.h"
@@ -58,7 +59,7 @@ watch_initiator(const struct named_qp *qp, struct traffic *initiator,
 			show_interval(spec, start, &last, &now);
 			last = now;
 		}
-		lanes_wait();
+		session_wait();
 	}
 }
 
@@ -153,21 +154,34 @@ bandwidth(const struct args *args)
 	return initiate(args, TRAFFIC_STREAM);
 }
 
+static bool
+may_serve(const struct named_qp *qp)
+{
+	return session_signal() == 0 && qp->connection.state != CONNECTION_ENDED;
+}
+
 static int
 serve_run(struct named_qp *qp)
 {
 	struct traffic *target = traffic_serve(&qp->ep);
 	struct traffic_result result;
+	int finished;
 
 	if (target == NULL)
 		return -1;
+	/* A peer that disconnects between runs is no failure, as a flushed receive would be. */
+	qp->connection.is_served = true;
 	lanes_add_traffic(&qp->ep, target);
 	while (lanes_has_traffic(target)) {
-		if (session_signal() != 0)
+		if (!may_serve(qp))
 			traffic_stop(target);
-		lanes_wait();
+		session_wait();
 	}
-	if (traffic_finish(target, &result) < 0)
+	qp->connection.is_served = false;
+	finished = traffic_finish(target, &result);
+	if (qp->connection.state == CONNECTION_ENDED)
+		endpoint_set_state(&qp->ep, IBV_QPS_ERR);
+	if (finished < 0)
 		return -1;
 	if (result.messages > 0)
 		printf("served %s %u B: %" PRIu64 " messages\n", traffic_ops[result.spec.op].name,
@@ -181,12 +195,14 @@ serve(const struct args *args)
 	uint64_t runs = arg_given(args, "runs") ? arg(args, "runs").integer : UINT64_MAX;
 	struct named_qp *qp = arg(args, "QP").qp;
 
+	if (qp->connection.state != CONNECTION_NONE && connection_await(qp, INFINITY) < 0)
+		return -1;
 	if (qp->local_peer != NULL)
 		return fail("%s has a local peer, which it serves without being told", qp->name);
 	if (named_qp_check_idle(qp) < 0)
 		return -1;
 	printf("%s: serving\n", qp->name);
-	for (; runs > 0 && session_signal() == 0; runs--)
+	for (; runs > 0 && may_serve(qp); runs--)
 		if (serve_run(qp) < 0)
 			return -1;
 	return 0;
@@ -222,7 +238,7 @@ static const struct command commands[] = {
 	{"bandwidth", bandwidth, "Stream messages", {RUN_PARAMS("64K")}},
 	{"serve", serve, "Be the other end of a remote peer's runs", {
 		{"QP", &qp_type},
-		{"runs", &integer_type, "how many, if not until Ctrl-C", .least = 1},
+		{"runs", &integer_type, "how many, if not until Ctrl-C or a disconnection", .least = 1},
 	}},
 	{NULL},
 };

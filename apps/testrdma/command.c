@@ -14,8 +14,8 @@
 #define BLANKS " \t\r\n"
 
 const struct topic *const topics[] = {
-	&device_topic,	 &qp_topic,	 &post_topic,	 &traffic_topic, &status_topic,
-	&counters_topic, &capture_topic, &session_topic, NULL,
+	&device_topic,	 &qp_topic,  &cm_topic,	     &post_topic,    &traffic_topic, &status_topic,
+	&counters_topic, &mad_topic, &capture_topic, &session_topic, NULL,
 };
 
 struct args {

@@ -28,6 +28,11 @@ union value {
 	double real;
 	const char *text;
 	union ibv_gid gid;
+	union {
+		struct sockaddr any;
+		struct sockaddr_in ipv4;
+		struct sockaddr_in6 ipv6;
+	} socket;
 	struct prdma_device *dev;
 	struct named_qp *qp;
 };
@@ -63,8 +68,8 @@ struct topic {
 	const struct command *commands;
 };
 
-extern const struct topic device_topic, qp_topic, post_topic, traffic_topic, status_topic,
-	counters_topic, capture_topic, session_topic;
+extern const struct topic device_topic, qp_topic, cm_topic, post_topic, traffic_topic, status_topic,
+	counters_topic, mad_topic, capture_topic, session_topic;
 
 /* Ends with NULL. */
 extern const struct topic *const topics[];
@@ -80,8 +85,8 @@ extern const struct topic *const topics[];
 	     param < (command)->params + COMMAND_MAX_PARAMS && param->name != NULL; param++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-extern const struct param_type integer_type, real_type, text_type, address_type, device_type,
-	qp_type, operation_type;
+extern const struct param_type integer_type, real_type, text_type, address_type, socket_type,
+	device_type, qp_type, operation_type;
 
 /* The parse function of a type whose choices are all that it takes. */
 int parse_choice(const struct param *param, const char *word, union value *value);

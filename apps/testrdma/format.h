@@ -20,6 +20,13 @@ const char *format_gid(char text[INET6_ADDRSTRLEN], const union ibv_gid *gid);
 
 const char *format_mac(char text[MAC_TEXT_SIZE], const uint8_t *mac);
 
+#define SOCKADDR_TEXT_SIZE (INET6_ADDRSTRLEN + sizeof("[]:65535"))
+
+const char *format_sockaddr(char text[SOCKADDR_TEXT_SIZE], const struct sockaddr_storage *address);
+
+/* Ends a line with what is particular to an object's type, after a space. */
+void print_resource_details(const struct prdma_res_info *info);
+
 static inline unsigned int
 mtu_in_bytes(enum ibv_mtu mtu)
 {

@@ -148,6 +148,20 @@ take_commands(const struct options *options)
 									     EXIT_SUCCESS;
 }
 
+/* So that peers need not find out by timeouts. */
+static void
+disconnect_all(void)
+{
+	double deadline = session_clock() + LINGER_SECONDS;
+	struct named_qp *qp;
+
+	for (unsigned int i = 0; (qp = named_qp_at(i)) != NULL; i++)
+		connection_close(qp);
+	for (unsigned int i = 0; (qp = named_qp_at(i)) != NULL; i++)
+		while (qp->connection.state == CONNECTION_OPEN && session_clock() < deadline)
+			session_wait();
+}
+
 static void
 stop(void)
 {
@@ -159,6 +173,7 @@ stop(void)
 			deadline = session_clock() + LINGER_SECONDS;
 	while (session_clock() < deadline)
 		lanes_wait();
+	disconnect_all();
 
 	lanes_stop();
 	while ((qp = named_qp_at(0)) != NULL)

@@ -2,6 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,11 +13,27 @@
 
 static TAILQ_HEAD(, named_qp) qps = TAILQ_HEAD_INITIALIZER(qps);
 
+static int
+check_name(const char *name)
+{
+	for (const char *c = name; *c != '\0'; c++)
+		if (!isalnum((unsigned char)*c) && strchr("_-.", *c) == NULL)
+			return fail(
+				"a QP's name is made of letters, digits and \"_-.\", not \"%s\"",
+				name);
+	if (named_qp_find(name) != NULL)
+		return fail("a QP is called \"%s\" already", name);
+	return 0;
+}
+
 struct named_qp *
 named_qp_create(const char *name, struct prdma_device *dev, int lane, const char *owner)
 {
-	struct named_qp *qp = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*qp));
+	struct named_qp *qp;
 
+	if (check_name(name) < 0)
+		return NULL;
+	qp = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(*qp));
 	if (qp == NULL) {
 		fail("no memory for a QP");
 		return NULL;
@@ -39,6 +56,7 @@ named_qp_create(const char *name, struct prdma_device *dev, int lane, const char
 static void
 forget_peer(struct named_qp *qp)
 {
+	connection_drop(&qp->connection);
 	if (qp->local_peer != NULL)
 		qp->local_peer->local_peer = NULL;
 	qp->local_peer = NULL;
@@ -110,10 +128,23 @@ named_qp_reset(struct named_qp *qp)
 }
 
 int
+named_qp_check_unconnected(const struct named_qp *qp)
+{
+	enum ibv_qp_state state = endpoint_state(&qp->ep);
+
+	if (state != IBV_QPS_RESET)
+		return fail("%s is in the state %s: \"modify qp %s reset\" first", qp->name,
+			    prdma_qp_state_str(state), qp->name);
+	return 0;
+}
+
+int
 named_qp_check_idle(const struct named_qp *qp)
 {
 	enum ibv_qp_state state = endpoint_state(&qp->ep);
 
+	if (qp->connection.state == CONNECTION_ENDED)
+		return fail("%s: reset %s with \"disconnect\"", qp->connection.reason, qp->name);
 	if (state == IBV_QPS_ERR)
 		return fail("%s is in the error state: reset it with \"modify qp\"", qp->name);
 	if (state != IBV_QPS_RTS)

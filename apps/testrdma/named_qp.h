@@ -14,10 +14,11 @@
 #include <rte_byteorder.h>
 
 #include "common/endpoint.h"
+#include "testrdma/connection.h"
 
 #define NAMED_QP_BUFFER_SIZE (1 << 20)
 
-/* As "exchange" sends it. */
+/* As "exchange" and the connection manager send it. */
 struct buffer_key {
 	rte_be64_t addr;
 	rte_be32_t rkey;
@@ -28,6 +29,7 @@ struct named_qp {
 	TAILQ_ENTRY(named_qp) link;
 	char name[PRDMA_NAME_SIZE];
 	struct endpoint ep;
+	struct connection connection;
 	struct prdma_mr *mr;
 	uint64_t requests;    /* posted so far, which numbers them */
 	uint32_t outstanding; /* of those, how many have a completion still to be polled */
@@ -54,6 +56,8 @@ uint32_t named_qp_counter(const struct named_qp *qp);
 
 /* Takes the QP back to how it was made, but for the contents of its buffer. */
 int named_qp_reset(struct named_qp *qp);
+
+int named_qp_check_unconnected(const struct named_qp *qp);
 
 /* Fails unless the QP is connected and has nothing outstanding. */
 int named_qp_check_idle(const struct named_qp *qp);

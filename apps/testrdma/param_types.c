@@ -65,6 +65,28 @@ parse_address(const struct param *param, const char *word, union value *value)
 	return 0;
 }
 
+static int
+parse_socket(const struct param *param, const char *word, union value *value)
+{
+	const char *colon = strrchr(word, ':');
+	bool is_ipv6 = word[0] == '[' && colon != NULL && colon[-1] == ']';
+	char address[COMMAND_MAX_LENGTH + 1] = "";
+	uint64_t port;
+
+	if (colon != NULL)
+		memcpy(address, word + is_ipv6, colon - word - (is_ipv6 ? strlen("[]") : 0));
+	value->socket.ipv6 = (struct sockaddr_in6){.sin6_family = is_ipv6 ? AF_INET6 : AF_INET};
+	if (colon == NULL ||
+	    (is_ipv6 ? inet_pton(AF_INET6, address, &value->socket.ipv6.sin6_addr) :
+		       inet_pton(AF_INET, address, &value->socket.ipv4.sin_addr)) != 1)
+		return fail("%s must be like 192.0.2.1:7471 or [2001:db8::1]:7471, not \"%s\"",
+			    param->name, word);
+	if (parse_integer("PORT", colon + 1, 1, UINT16_MAX, &port) < 0)
+		return -1;
+	value->socket.ipv4.sin_port = htons(port); /* which is where IPv6 has it too */
+	return 0;
+}
+
 static const char *
 device_choice(unsigned int index)
 {
@@ -105,6 +127,7 @@ const struct param_type integer_type = {"N", parse_integer_param};
 const struct param_type real_type = {"X", parse_real_param};
 const struct param_type text_type = {"TEXT", parse_text};
 const struct param_type address_type = {"ADDRESS", parse_address};
+const struct param_type socket_type = {"ADDRESS:PORT", parse_socket};
 const struct param_type device_type = {"DEVICE", parse_device, device_choice};
 const struct param_type qp_type = {"QP", parse_qp, qp_choice};
 const struct param_type operation_type = {"OPERATION", parse_choice, operation_choice};

@@ -11,6 +11,7 @@
 #include <rte_cycles.h>
 
 #include "common/failure.h"
+#include "testrdma/connection.h"
 #include "testrdma/lanes.h"
 #include "testrdma/session.h"
 
@@ -65,12 +66,19 @@ session_clock(void)
 	return (double)rte_rdtsc() / rte_get_tsc_hz();
 }
 
+void
+session_wait(void)
+{
+	lanes_wait();
+	connections_step();
+}
+
 bool
 session_wait_until(double deadline)
 {
 	if (last_signal != 0 || session_clock() >= deadline)
 		return false;
-	lanes_wait();
+	session_wait();
 	return true;
 }
 
@@ -80,6 +88,7 @@ session_read_byte(int fd)
 	unsigned char byte;
 
 	while (last_signal == 0) {
+		connections_step();
 		if (lanes_wait_for_input(fd)) {
 			errno = 0;
 			return read(fd, &byte, 1) == 1 ? byte : -1;

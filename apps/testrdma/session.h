@@ -23,8 +23,10 @@ bool session_is_over(void);
 /* Seconds since some moment in the past. */
 double session_clock(void);
 
-/* Waits a moment, and says whether to go on: neither has a signal come, nor the clock's deadline.
- */
+/* Lets about a millisecond pass, and acts on what has happened to the connections. */
+void session_wait(void);
+
+/* Does that, and says whether to go on: neither has a signal come, nor the clock's deadline. */
 bool session_wait_until(double deadline);
 
 /* Returns the next byte, or -1 with errno: 0 at the end of the input, and EINTR for a signal. */

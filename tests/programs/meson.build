@@ -16,6 +16,7 @@ endif
 
 foreach name, suite : {
         'bench': 'programs',
+        'cm': 'programs',
         'commands': 'programs',
         'demo': 'programs',
         'memif': 'programs',

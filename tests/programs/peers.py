@@ -4,6 +4,7 @@
 """Two prdma-testrdma processes with a connection between them."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 
 from harness import OPERATIONS, TRANSFERS, Dialogue, converse
@@ -16,6 +17,13 @@ RUNS = [
     *(("bandwidth", operation, 8) for operation in OPERATIONS),
     *(("bandwidth", operation, 70001) for operation in TRANSFERS),
 ]
+
+
+def memif_side(side: int, port_args: str = "") -> tuple[list[str], str]:
+    """The EAL options and the devargs for one end of a memif link."""
+    socket = f"socket={os.getcwd()}/memif,socket-abstract=no"
+    port = f"net_memif0,role={('server', 'client')[side]},{socket}{port_args}"
+    return ["--vdev", port], f"port=net_memif0,addr={ADDRESSES[side]}/24"
 
 
 @contextlib.contextmanager
@@ -41,15 +49,17 @@ def connected(
         yield sides[0], sides[1]
 
 
-def run_every_operation(server: Dialogue, client: Dialogue) -> None:
+def run_every_operation(server: Dialogue, client: Dialogue, exchange: bool = True) -> None:
     server.type(f"serve q runs {len(RUNS)}\n")
     for mode, operation, size in RUNS:
         client.type(f"{mode} {operation} q size {size} seconds 0.03\n")
         count = client.expect(rf"{operation} {size} B: ([1-9]\d*) messages verified")[1]
         server.expect(f"served {operation} {size} B: {count} messages")
 
-    server.type("exchange q\n")
-    client.type("exchange q\nset buffer q across\npost write q size 6 peer-offset 32\npoll q\n")
+    if exchange:
+        for side in server, client:
+            side.type("exchange q\n")
+    client.type("set buffer q across\npost write q size 6 peer-offset 32\npoll q\n")
     client.expect("SUCCESS, write")
     server.type("show buffer q offset 32 size 6\n")
     server.expect(" across\n")

@@ -3,20 +3,52 @@
 
 """Two processes over net_memif."""
 
-import os
+import contextlib
 import signal
+from collections.abc import Iterator
 
-from harness import main, serial_case, testrdma
-from peers import ADDRESSES, connected, run_every_operation
+from harness import Dialogue, converse, main, serial_case, testrdma
+from peers import ADDRESSES, connected, memif_side, run_every_operation
 
 
 def memif_pair(port_args: str = "", devargs: str = "") -> tuple[list[str], list[str]]:
-    def side(role: str, address: str) -> list[str]:
-        port = f"net_memif0,role={role},socket={os.getcwd()}/memif,socket-abstract=no{port_args}"
-        device = f"port=net_memif0,addr={address}/24{devargs}"
-        return testrdma("--dev", device, eal=["--vdev", port])
+    def argv(side: int) -> list[str]:
+        eal, device = memif_side(side, port_args)
+        return testrdma("--dev", device + devargs, eal=eal)
 
-    return side("server", ADDRESSES[0]), side("client", ADDRESSES[1])
+    return argv(0), argv(1)
+
+
+@contextlib.contextmanager
+def connected_by_address(jumbo_server: bool = False) -> Iterator[tuple[Dialogue, Dialogue]]:
+    server_argv = memif_pair(",bsize=8192", ",mtu=4200,force_mtu=1" if jumbo_server else "")[0]
+    with converse(server_argv) as server:
+        server.type("listen 7471 timeout 15\n")
+        server.expect("q: listening on port 7471 of prdma0")
+        with converse(memif_pair(",bsize=8192")[1]) as client:
+            client.type(f"wait link prdma0\nconnect {ADDRESSES[0]}:7471 timeout 15\n")
+            client.expect(f"q: connected to {ADDRESSES[0]}:7471, path MTU 1024")
+            server.expect(rf"q: connected to {ADDRESSES[1]}:\d+, path MTU 1024")
+            yield server, client
+
+
+@serial_case
+def every_operation_after_connecting_by_address() -> None:
+    with connected_by_address(jumbo_server=True) as (server, client):
+        run_every_operation(server, client, exchange=False)
+
+
+@serial_case
+def serving_ends_with_the_connection() -> None:
+    with connected_by_address() as (server, client):
+        server.type("serve q\ndisconnect q\nlisten 7472\nserve q\nshow qp q\n")
+        client.type("latency send q count 3\ndisconnect q\n")
+        server.expect(r"(?s)served send 8 B: 3 messages.*listening on port 7472")
+        client.type(f"ping {ADDRESSES[0]} size 3000\nconnect {ADDRESSES[0]}:7472 timeout 15\n"
+                    "bandwidth read q count 5\nquit\n")
+        client.expect(f"3000 bytes from {ADDRESSES[0]} by RMPP")
+        server.expect(r"(?s)served read.* has disconnected.*state +ERR")
+        client.expect_exit()
 
 
 @serial_case

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "common/counters.h"
+#include "common/failure.h"
+#include "testrdma/command.h"
+#include "testrdma/devices.h"
+#include "testrdma/format.h"
+#include "testrdma/named_qp.h"
+#include "testrdma/session.h"
+
+#define COUNTER "%-24s %" PRIu64 "\n"
+
+static int
+await_probe(struct prdma_probe *probe, struct prdma_probe_result *result)
+{
+	int ret;
+
+	while ((ret = prdma_probe_result(probe, result, sizeof(*result))) == -EINPROGRESS)
+		if (!session_wait_until(INFINITY))
+			return fail("interrupted");
+	return check_prdma(ret);
+}
+
+static int
+probe_peer(const struct args *args, enum prdma_probe_type type, uint32_t payload,
+	   struct prdma_probe_result *result)
+{
+	const struct prdma_probe_attr attr = {
+		.type = type,
+		.port = ENDPOINT_PORT,
+		.peer = arg(args, "ADDRESS").gid,
+		.payload = payload,
+		.timeout_ms = arg(args, "ms").integer,
+	};
+	struct prdma_device *dev = arg_given(args, "dev") ? arg(args, "dev").dev : device_at(0);
+	struct prdma_context *ctx = prdma_open_device(dev, NULL);
+	struct prdma_probe *probe = ctx != NULL ? prdma_start_probe(ctx, &attr) : NULL;
+	int ret = probe != NULL ? await_probe(probe, result) : fail_as_prdma();
+
+	if (probe != NULL)
+		prdma_free_probe(probe);
+	if (ctx != NULL)
+		prdma_close_device(ctx);
+	return ret;
+}
+
+static int
+ping(const struct args *args)
+{
+	static const char *const carriers[] = {
+		[PRDMA_BY_REGULAR_MAD] = "in a regular MAD",
+		[PRDMA_BY_JUMBO_MAD] = "in a jumbo MAD",
+		[PRDMA_BY_RMPP] = "by RMPP",
+	};
+	const union ibv_gid peer = arg(args, "ADDRESS").gid;
+	uint32_t size = arg(args, "size").integer;
+	struct prdma_probe_result result = {0};
+	char address[INET6_ADDRSTRLEN];
+
+	for (uint64_t left = arg(args, "count").integer; left > 0; left--) {
+		if (probe_peer(args, PRDMA_PROBE_ECHO, size, &result) < 0)
+			return -1;
+		printf("%u bytes from %s %s: %.1f us\n", size, format_gid(address, &peer),
+		       carriers[result.carrier], result.round_trip_ns / 1e3);
+	}
+	return 0;
+}
+
+static int
+show_peer(const struct args *args)
+{
+	struct prdma_probe_result result = {0};
+
+	if (probe_peer(args, PRDMA_PROBE_COUNTERS, 0, &result) < 0)
+		return -1;
+	printf(COUNTER, "PortXmitPkts", result.xmit_pkts);
+	printf(COUNTER, "PortRcvPkts", result.rcv_pkts);
+	printf(COUNTER, "PortXmitData", result.xmit_data);
+	printf(COUNTER, "PortRcvData", result.rcv_data);
+	printf(COUNTER, "LinkDownedCounter", (uint64_t)result.link_downed);
+	printf(COUNTER, "PortRcvErrors", (uint64_t)result.rcv_errors);
+	printf(COUNTER, "PortXmitDiscards", (uint64_t)result.xmit_discards);
+	printf(COUNTER, "PortRcvConstraintErrors", (uint64_t)result.rcv_constraint_errors);
+	return 0;
+}
+
+static int
+show_service(struct prdma_device *dev, enum prdma_res_type type,
+	     int (*read)(struct counters *, struct prdma_device *))
+{
+	struct prdma_res_info info;
+	struct counters counters;
+	uint64_t cursor = 0;
+
+	if (read(&counters, dev) < 0)
+		return -1;
+	while (prdma_res_next(dev, type, &cursor, &info, sizeof(info)) == 0) {
+		printf("%s %u:", prdma_res_type_str(type), info.id);
+		print_resource_details(&info);
+	}
+	for (unsigned int i = 0; i < counters.count; i++)
+		printf(COUNTER, counters.stats[i].name, counters.stats[i].value);
+	counters_free(&counters);
+	return 0;
+}
+
+static int
+show_mad(const struct args *args)
+{
+	return show_service(arg(args, "DEVICE").dev, PRDMA_RES_MAD_AGENT, counters_read_mad);
+}
+
+static int
+show_cm(const struct args *args)
+{
+	return show_service(arg(args, "DEVICE").dev, PRDMA_RES_CM_ID, counters_read_cm);
+}
+
+/* clang-format off */
+#define DEVICE {"DEVICE", &device_type}
+#define PEER \
+	{"ADDRESS", &address_type, "the peer's IPv4 or IPv6 address"}, \
+	{"dev", &device_type, "which asks, if not the first"}, \
+	{"ms", &integer_type, "how long each of four tries waits", "250", 1, 60000}
+
+static const struct command commands[] = {
+	{"ping", ping, "Have a peer's prdma echo a management datagram", {
+		PEER,
+		{"size", &integer_type, "of the payload", "64", 0, PRDMA_ECHO_MAX_PAYLOAD},
+		{"count", &integer_type, "how many, one after another", "1", 1, UINT32_MAX},
+	}},
+	{"show peer", show_peer, "Ask a peer for its port's counters", {PEER}},
+	{"show mad", show_mad, "Show the MAD agents, counters and pools", {DEVICE}},
+	{"show cm", show_cm, "Show the CM's ids and counters", {DEVICE}},
+	{NULL},
+};
+/* clang-format on */
+
+const struct topic mad_topic = {"Management datagrams", commands};
