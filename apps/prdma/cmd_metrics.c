@@ -45,6 +45,23 @@ static const struct family lane_families[] = {
 	{},
 };
 
+static const struct family service_gauges[] = {
+	{"receives_posted", "Buffers that wait for a MAD.", "receives_posted"},
+	{"rmpp_sending", "RMPP transfers being sent.", "rmpp_sending"},
+	{"rmpp_receiving", "RMPP transfers being received.", "rmpp_receiving"},
+	{"connections", "Connections in any state, with those in time-wait.", "connections"},
+	{"orphans", "Connections that have outlived their ids.", "orphans"},
+	{},
+};
+
+/* The source of each is the regular pool's. */
+static const struct family pool_families[] = {
+	{"pool_buffers", "The size of a pool of MAD buffers.", "pool_size"},
+	{"pool_free_buffers", "Buffers that are in the pool.", "pool_free"},
+	{"pool_empty_total", "Times that the pool had no buffer.", "pool_empty"},
+	{},
+};
+
 static const struct family
 	process_info = {"info", "A process that answered, and its version of prdma."},
 	device_info = {"info", "A device's identity."},
@@ -145,17 +162,13 @@ add_info(const struct subject *subject, const struct family *family, const json_
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static int
-add_stats(const struct subject *subject, const struct device *dev, unsigned int port)
+static void
+add_drops_and_events(const struct subject *subject, json_t *counters)
 {
 	static const char drop[] = "drop_";
-	json_t *stats = device_stats(dev, port);
-	json_t *counters = json_object_get(stats, "counters"), *value;
 	const char *name;
+	json_t *value;
 
-	if (stats == NULL)
-		return -1;
-	move_samples(subject, counter_families, counters);
 	json_object_foreach(counters, name, value) {
 		uint64_t number = member_number(counters, name);
 
@@ -165,10 +178,55 @@ add_stats(const struct subject *subject, const struct device *dev, unsigned int 
 		else
 			add_sample(subject, &events, json_pack("{ss}", "name", name), number);
 	}
+}
+
+static void
+move_pool(const struct subject *subject, const char *pool, const char *prefix, json_t *values)
+{
+	for (const struct family *family = pool_families; family->name != NULL; family++) {
+		char key[32];
+
+		snprintf(key, sizeof(key), "%s%s", prefix, family->source);
+		if (json_object_get(values, key) != NULL)
+			add_sample(subject, family, json_pack("{ss}", "pool", pool),
+				   member_number(values, key));
+		json_object_del(values, key);
+	}
+}
+
+/* A port's MAD layer, or a device's connection manager. */
+static int
+add_service(const struct subject *owner, const struct device *dev, unsigned int port)
+{
+	const struct subject service = {owner->scrape, port != 0 ? "mad" : "cm", owner->labels};
+	json_t *stats = device_service_stats(dev, port), *group;
+	const char *name;
+
+	if (stats == NULL)
+		return -1;
+	json_object_foreach(stats, name, group) {
+		move_pool(&service, "regular", "", group);
+		move_pool(&service, "jumbo", "jumbo_", group);
+	}
+	move_samples(&service, service_gauges, json_object_get(stats, "gauges"));
+	add_drops_and_events(&service, json_object_get(stats, "counters"));
+	json_decref(stats);
+	return 0;
+}
+
+static int
+add_stats(const struct subject *subject, const struct device *dev, unsigned int port)
+{
+	json_t *stats = device_stats(dev, port);
+
+	if (stats == NULL)
+		return -1;
+	move_samples(subject, counter_families, json_object_get(stats, "counters"));
+	add_drops_and_events(subject, json_object_get(stats, "counters"));
 	add_labelled(subject, &pmd_counters, "name", json_object_get(stats, "pmd_counters"));
 	add_labelled(subject, &pmd_gauges, "name", json_object_get(stats, "pmd_gauges"));
 	json_decref(stats);
-	return 0;
+	return add_service(subject, dev, port);
 }
 
 static int

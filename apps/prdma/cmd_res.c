@@ -34,8 +34,8 @@ static const struct resource_type types[] = {
 			DETAIL("cntn"), DETAIL("ctxn"))},
 	{"cq", false, FIELDS(NUMBER("cqn"), NUMBER("cqe"), NUMBER("users"), NUMBER("ctxn"))},
 	{"cm_id", true, FIELDS(NUMBER("cm-idn"), NUMBER("lqpn"), WORD("qp-type", QP_TYPES),
-			WORD("state", NULL), WORD("ps", NULL),
-			{"src-addr", FIELD_ENDPOINT}, {"dst-addr", FIELD_ENDPOINT})},
+			WORD("state", NULL), WORD("step", NULL), WORD("ps", NULL), NUMBER("pending"),
+			{"src-addr", FIELD_ENDPOINT}, {"dst-addr", FIELD_ENDPOINT}, DETAIL("ctxn"))},
 	{"mr", false, FIELDS(NUMBER("mrn"), NUMBER("mrlen"), NUMBER("pdn"), DETAIL("users"),
 			DETAIL("ctxn"))},
 	{"pd", false, FIELDS(NUMBER("pdn"), NUMBER("users"), NUMBER("ctxn"))},
@@ -49,6 +49,10 @@ static const struct resource_type types[] = {
 	{"channel", false, FIELDS(NUMBER("channeln"), NUMBER("users"), NUMBER("ctxn"))},
 	{"counter", true, FIELDS(NUMBER("cntn"), WORD("mode", "auto,manual"),
 			WORD("qp-type", QP_TYPES), NUMBER("optional"), NUMBER("users"))},
+	{"mad_agent", true, FIELDS(NUMBER("agentn"), WORD("name", NULL), NUMBER("class"),
+			NUMBER("version"), NUMBER("oui"), WORD("methods", NULL), NUMBER("pending"),
+			DETAIL("ctxn"))},
+	{"cm_channel", false, FIELDS(NUMBER("channeln"), NUMBER("users"), NUMBER("ctxn"))},
 };
 /* clang-format on */
 
@@ -150,11 +154,11 @@ static void
 list_types(void)
 {
 	for (size_t i = 0; i < RTE_DIM(types); i++) {
-		int column = printf("  %-8s", types[i].name);
+		int column = printf("  %-10s", types[i].name);
 
 		for (const struct field *field = types[i].fields; field->name != NULL; field++) {
 			if (column + strlen(field->name) >= 80)
-				column = printf("\n%10s", "") - 1;
+				column = printf("\n%12s", "") - 1;
 			column += printf(" %s", field->name);
 		}
 		putchar('\n');
@@ -169,7 +173,7 @@ const struct command res_command = {
 		 "\n"
 		 "Counts the objects of each device, or lists those of a type whose fields match:\n"
 		 "\n"
-		 "  prdma res show qp lqpn 17-20,25 state RTS,ERR pid 4711\n"
+		 "  prdma res show qp lqpn 4117-4120,4125 state RTS,ERR pid 4711\n"
 		 "\n"
 		 "Some fields are shown only with -d. The types and their fields are:\n",
 	.more_help = list_types,

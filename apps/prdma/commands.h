@@ -21,5 +21,7 @@ extern const struct command top_command;
 extern const struct command why_command;
 extern const struct command metrics_command;
 extern const struct command capture_command;
+extern const struct command mad_command;
+extern const struct command cm_command;
 
 #endif /* APPS_PRDMA_COMMANDS_H */

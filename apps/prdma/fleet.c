@@ -325,3 +325,30 @@ device_stats(const struct device *dev, unsigned int port)
 	}
 	return stats;
 }
+
+json_t *
+device_service_stats(const struct device *dev, unsigned int port)
+{
+	json_t *sums = json_object();
+
+	for (unsigned int i = 0; i < dev->process_count; i++) {
+		struct process *process = dev->processes[i];
+		json_t *reply, *group;
+		const char *name;
+
+		reply = port != 0 ?
+				process_ask(process, "/prdma/mad,dev=%s,port=%u", dev->name, port) :
+				process_ask(process, "/prdma/cm,dev=%s", dev->name);
+		if (reply == NULL && process->error != EOPNOTSUPP && process->error != ENOSYS) {
+			json_decref(sums);
+			return NULL;
+		}
+		json_object_foreach(reply, name, group) {
+			if (json_object_get(sums, name) == NULL)
+				json_object_set_new(sums, name, json_object());
+			add_numbers(json_object_get(sums, name), group);
+		}
+		json_decref(reply);
+	}
+	return sums;
+}

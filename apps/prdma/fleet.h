@@ -76,4 +76,10 @@ int device_each_row(const struct device *dev, const char *request, row_visit_t v
  */
 json_t *device_stats(const struct device *dev, unsigned int port);
 
+/*
+ * The "counters" and "gauges" of a port's MAD layer, or with 0 of the connection manager, summed
+ * over the processes. The object is empty if none of them has one.
+ */
+json_t *device_service_stats(const struct device *dev, unsigned int port);
+
 #endif /* APPS_PRDMA_FLEET_H */

@@ -31,6 +31,8 @@ static const struct command *const commands[] = {
 	&why_command,
 	&metrics_command,
 	&capture_command,
+	&mad_command,
+	&cm_command,
 	NULL,
 };
 /* clang-format on */

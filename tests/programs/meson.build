@@ -23,6 +23,7 @@ foreach name, suite : {
         'metrics': 'programs',
         'netns': 'netns',
         'prdma': 'programs',
+        'prdma_cm': 'programs',
         'prdma_stat': 'programs',
         'prompt': 'programs',
         'top': 'programs',

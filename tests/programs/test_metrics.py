@@ -74,6 +74,25 @@ def promtool_accepts_namesakes_and_shared_devices():
 
 
 @case
+def mad_pools_and_connections():
+    with ring_pair() as app:
+        finish(app, "listen 7471 qp d dev ring1\nconnect 192.0.2.2:7471 qp c")
+        series = linted("metrics")
+        mad, = prdma_json("mad ring1")
+    port = 'device="ring1",port="1"'
+    for name, value in {
+        f'prdma_mad_pool_buffers{{{port},pool="regular"}}': 1535,
+        f'prdma_mad_pool_free_buffers{{{port},pool="jumbo"}}': mad["jumbo_pool_free"],
+        f'prdma_mad_pool_empty_total{{{port},pool="jumbo"}}': 0,
+        f'prdma_mad_events_total{{{port},name="received"}}': mad["received"],
+        f'prdma_mad_dropped_packets_total{{{port},reason="short"}}': 0,
+        'prdma_cm_connections{device="ring1"}': 1,
+        'prdma_cm_events_total{device="ring1",name="established"}': 1,
+    }.items():
+        assert series[name] == str(value), name
+
+
+@case
 def promtool_accepts_hostile_names():
     with objects(qps=1, owner=os.fsdecode(b'a"b\\c\n\x1b\xff}\xc3\xa9')):
         names = "\n".join(linted("metrics per-qp on"))
