@@ -74,6 +74,7 @@ import('pkgconfig').generate(libprdma,
 
 subdir('lib/preload')
 subdir('apps')
+subdir('examples')
 if not get_option('tests').disabled()
     subdir('tests')
 endif

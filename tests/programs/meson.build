@@ -8,7 +8,7 @@ test('verification',
         timeout: 120)
 
 python = find_program('python3')
-programs = [prdma_command, prdma_demo, prdma_testrdma]
+programs = [prdma_command, prdma_demo, prdma_testrdma, examples]
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
 if isal.found()
     programs += prdma_bench
@@ -19,6 +19,7 @@ foreach name, suite : {
         'cm': 'programs',
         'commands': 'programs',
         'demo': 'programs',
+        'examples': 'programs',
         'memif': 'programs',
         'metrics': 'programs',
         'netns': 'netns',
