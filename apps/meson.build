@@ -35,6 +35,7 @@ isal = dependency('libisal', required: false, disabler: true)
 prdma_bench = executable('prdma-bench',
         files(
                 'bench/allocations.c',
+                'bench/connect.c',
                 'bench/floor.c',
                 'bench/kernel.c',
                 'bench/main.c',

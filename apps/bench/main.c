@@ -190,12 +190,23 @@ describe_comparison(struct line *line, const struct row *row, const double *ours
 	}
 }
 
+static void
+judge_alone(struct line *line, const struct row *row, double *ours, size_t count)
+{
+	double figure = median(ours, count);
+
+	snprintf(line->spread, CELL_SIZE, "(%.0f-%.0f)", ours[0], ours[count - 1]);
+	snprintf(line->target, CELL_SIZE, ">= %g", row->target);
+	line->verdict = figure >= row->target ? "met" : "missed";
+}
+
 static int
 measure_pair(struct bench *bench, const struct options *options, const struct row *row,
 	     double *ours, double *baseline)
 {
 	if (row->metric->ours(bench, row, ours) < 0 ||
-	    (!options->ours_only && row->metric->baseline(bench, row, baseline) < 0))
+	    (!options->ours_only && row->metric->baseline != NULL &&
+	     row->metric->baseline(bench, row, baseline) < 0))
 		return fail("%s: %s", row->name, failure_reason());
 	return 0;
 }
@@ -233,10 +244,13 @@ show_row(struct bench *bench, const struct options *options, const struct row *r
 
 	if (pairs < 0)
 		return -1;
-	if (!options->ours_only)
+	if (row->metric->baseline == NULL && !row->metric->queried)
+		judge_alone(&line, row, ours, pairs);
+	else if (!options->ours_only)
 		describe_comparison(&line, row, ours, baseline, pairs);
-	snprintf(line.size, CELL_SIZE, "%u %s", in_kib ? row->size / 1024 : row->size,
-		 in_kib ? "KiB" : "B");
+	if (row->size != 0)
+		snprintf(line.size, CELL_SIZE, "%u %s", in_kib ? row->size / 1024 : row->size,
+			 in_kib ? "KiB" : "B");
 	snprintf(line.ours, CELL_SIZE, "%.2f", median(ours, pairs));
 	printf(LINE_FORMAT, row->name, line.size, line.ours, line.baseline, row->metric->unit,
 	       line.ratio, line.spread, line.target, line.verdict);
@@ -275,6 +289,7 @@ run(struct bench *bench, const struct options *options)
 	printf("\nThe floor moves raw frames of up to %d B with memcpy and ISA-L's CRC, and no\n"
 	       "protocol. Latency is one way. copy-icrc is the %s kernel against those two.\n"
 	       "For write-telemetry, the floor is the same stream between the queries.\n"
+	       "connect-rounds has both ends on one lcore, and fails if anything is left over.\n"
 	       "Allocations are from libc and the EAL heap, during %" PRIu64
 	       " verified messages.\n",
 	       FLOOR_MAX_PAYLOAD, kernel_name(), bench->messages);

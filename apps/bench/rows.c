@@ -4,6 +4,7 @@
 
 #include "bench/rows.h"
 #include "bench/allocations.h"
+#include "bench/connect.h"
 #include "bench/floor.h"
 #include "bench/kernel.h"
 
@@ -109,6 +110,7 @@ static const struct metric latency = {"us", RATIO_COST, our_latency, baseline_la
 static const struct metric rate = {"Mmsg/s", RATIO_SHARE, our_rate, baseline_rate};
 static const struct metric bandwidth = {"Gb/s", RATIO_SHARE, our_bandwidth, baseline_bandwidth};
 static const struct metric queried_rate = {"Mmsg/s", RATIO_KEPT, .queried = true};
+static const struct metric rounds = {"k/s", .ours = connect_measure};
 static const struct metric kernel = {"ns", RATIO_SPEEDUP, our_kernel, baseline_kernel};
 
 const struct row rows[] = {
@@ -120,6 +122,7 @@ const struct row rows[] = {
 	{"read-bandwidth", &bandwidth, 64 << 10, TRAFFIC_READ},
 	{"send-bandwidth", &bandwidth, 64 << 10, TRAFFIC_SEND},
 	{"copy-icrc", &kernel, 4 << 10, .target = 1.5},
+	{"connect-rounds", &rounds, .target = 20},
 	{"write-telemetry", &queried_rate, 8, TRAFFIC_WRITE, .target = 97},
 	{NULL},
 };

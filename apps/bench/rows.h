@@ -34,8 +34,8 @@ struct metric {
 	const char *unit;
 	enum ratio_kind ratio;
 	measure_t ours;
-	measure_t baseline;
-	bool queried; /* in place of those two, queries_measure() gives both figures */
+	measure_t baseline; /* NULL if the figure stands alone */
+	bool queried;	    /* in place of those two, queries_measure() gives both figures */
 };
 
 struct row {
@@ -43,7 +43,7 @@ struct row {
 	const struct metric *metric;
 	uint32_t size;
 	enum traffic_op op;
-	double target; /* for the ratio; 0 if there is none */
+	double target; /* for the ratio, or the least for a lone figure; 0 if there is none */
 };
 
 /* Ends with a row that has no name. */

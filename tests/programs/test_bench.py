@@ -20,6 +20,8 @@ def check_every_row() -> None:
     rows = re.findall(r"^  (\w+-\w+)$", run(bench("--help")).stdout, re.MULTILINE)
     assert {"write-latency", "write-rate", "write-bandwidth", "copy-icrc"} <= set(rows)
     output = run(bench(*QUICK)).stdout
+    rows.remove("connect-rounds")
+    expect(r"^connect-rounds +[\d.]+ +k/s +\(\d+-\d+\) +>= 20 +(met|missed)$", output)
     for row in rows:
         expect(rf"^{row} +\d+ (B|KiB) +[\d.]+ +[\d.]+ \S+ +[\d.]+[x%] \([\d.]+-[\d.]+\)", output)
     expect(r"^write-rate .* >= 40% +(met|missed)$", output)

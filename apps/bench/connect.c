@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <inttypes.h>
+#include <string.h>
+
+#include <netinet/in.h>
+
+#include <rte_cycles.h>
+#include <rte_ip.h>
+
+#include "bench/connect.h"
+#include "common/counters.h"
+#include "common/failure.h"
+
+#define PORT 7471
+#define QUEUE_DEPTH 16
+#define ACK_TIMEOUT 14 /* 67 ms, which is also the length of time-wait */
+#define PATIENCE_SECONDS 10
+#define MAX_HOLDINGS 64
+
+struct side {
+	const struct endpoint *ep; /* lends its context, PD and CQ */
+	struct prdma_cm_channel *channel;
+	struct prdma_cm_id *id;
+	struct prdma_qp *qp;
+};
+
+struct rig {
+	struct side client, server;
+	struct prdma_cm_id *listener;
+	struct sockaddr_in address;
+};
+
+/* How much of everything the two devices hold. */
+struct holdings {
+	unsigned int count;
+	struct prdma_stat items[MAX_HOLDINGS];
+};
+
+static double
+now(void)
+{
+	return (double)rte_rdtsc() / rte_get_tsc_hz();
+}
+
+static void
+poll_both(const struct rig *rig)
+{
+	prdma_poll_lane(rig->client.ep->dev, 0);
+	prdma_poll_lane(rig->server.ep->dev, 0);
+}
+
+static int
+await(const struct rig *rig, struct side *side, enum rdma_cm_event_type type)
+{
+	double deadline = now() + PATIENCE_SECONDS;
+	struct prdma_cm_event event;
+
+	for (;;) {
+		if (prdma_cm_get_event(side->channel, &event, sizeof(event)) == 0) {
+			/* It comes this early only if the lcore has lost its CPU. */
+			if (event.event != RDMA_CM_EVENT_TIMEWAIT_EXIT)
+				break;
+		} else if (now() > deadline) {
+			return fail("no %s came", prdma_cm_event_str(type));
+		}
+		poll_both(rig);
+	}
+	side->id = event.id;
+	if (event.event != type)
+		return fail("%s came in place of %s: %s", prdma_cm_event_str(event.event),
+			    prdma_cm_event_str(type), event.reason);
+	return 0;
+}
+
+static int
+create_qp(struct side *side)
+{
+	struct prdma_qp_init_attr attr = {
+		.send_cq = side->ep->cq,
+		.recv_cq = side->ep->cq,
+		.cap = {QUEUE_DEPTH, QUEUE_DEPTH, 1, 1},
+	};
+
+	side->qp = prdma_cm_create_qp(side->id, side->ep->pd, &attr);
+	return side->qp != NULL ? 0 : fail_as_prdma();
+}
+
+static void
+clear(struct side *side)
+{
+	if (side->qp != NULL)
+		prdma_destroy_qp(side->qp);
+	if (side->id != NULL)
+		prdma_cm_destroy_id(side->id);
+	side->qp = NULL;
+	side->id = NULL;
+}
+
+static int
+connect_and_disconnect(struct rig *rig)
+{
+	struct side *client = &rig->client, *server = &rig->server;
+
+	client->id = prdma_cm_create_id(client->channel, RDMA_PS_TCP, NULL);
+	if (client->id == NULL ||
+	    prdma_cm_set_option(client->id, PRDMA_CM_ACK_TIMEOUT, ACK_TIMEOUT) < 0 ||
+	    prdma_cm_resolve_addr(client->id, NULL, (struct sockaddr *)&rig->address,
+				  PATIENCE_SECONDS * MS_PER_S) < 0)
+		return fail_as_prdma();
+	if (await(rig, client, RDMA_CM_EVENT_ADDR_RESOLVED) < 0 || create_qp(client) < 0 ||
+	    check_prdma(prdma_cm_connect(client->id, NULL)) < 0)
+		return -1;
+	if (await(rig, server, RDMA_CM_EVENT_CONNECT_REQUEST) < 0 || create_qp(server) < 0 ||
+	    check_prdma(prdma_cm_accept(server->id, NULL)) < 0)
+		return -1;
+	if (await(rig, client, RDMA_CM_EVENT_ESTABLISHED) < 0 ||
+	    await(rig, server, RDMA_CM_EVENT_ESTABLISHED) < 0 ||
+	    check_prdma(prdma_cm_disconnect(client->id)) < 0 ||
+	    await(rig, server, RDMA_CM_EVENT_DISCONNECTED) < 0 ||
+	    await(rig, client, RDMA_CM_EVENT_DISCONNECTED) < 0)
+		return -1;
+	clear(client);
+	clear(server);
+	return 0;
+}
+
+static void
+hold(struct holdings *holdings, const char *name, uint64_t value)
+{
+	RTE_VERIFY(holdings->count < MAX_HOLDINGS);
+	holdings->items[holdings->count++] = (struct prdma_stat){name, value};
+}
+
+static int
+hold_gauges(struct holdings *holdings, struct prdma_device *dev,
+	    int (*read)(struct counters *, struct prdma_device *))
+{
+	struct counters counters;
+
+	if (read(&counters, dev) < 0)
+		return -1;
+	for (unsigned int i = 0; i < counters.count; i++)
+		if (counters.stats[i].flags & PRDMA_STAT_GAUGE)
+			hold(holdings, counters.stats[i].name, counters.stats[i].value);
+	counters_free(&counters);
+	return 0;
+}
+
+static int
+take_stock(const struct rig *rig, struct holdings *holdings)
+{
+	struct prdma_device *devices[] = {rig->client.ep->dev, rig->server.ep->dev};
+
+	poll_both(rig);
+	holdings->count = 0;
+	for (size_t i = 0; i < RTE_DIM(devices); i++) {
+		for (enum prdma_res_type type = 0; prdma_res_type_str(type) != NULL; type++)
+			hold(holdings, prdma_res_type_str(type), prdma_res_count(devices[i], type));
+		if (hold_gauges(holdings, devices[i], counters_read_cm) < 0 ||
+		    hold_gauges(holdings, devices[i], counters_read_mad) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int
+await_holdings(const struct rig *rig, const struct holdings *start)
+{
+	double deadline = now() + PATIENCE_SECONDS;
+	struct holdings end;
+
+	while (take_stock(rig, &end) == 0) {
+		unsigned int i = 0;
+
+		while (i < end.count && end.items[i].value == start->items[i].value)
+			i++;
+		if (i == end.count)
+			return 0;
+		if (now() > deadline)
+			return fail("after time-wait, %s is %" PRIu64 " and not %" PRIu64,
+				    end.items[i].name, end.items[i].value, start->items[i].value);
+	}
+	return -1;
+}
+
+static int
+time_rounds(struct rig *rig, double seconds, double *figure)
+{
+	struct holdings holdings;
+	uint64_t rounds = 0;
+	double start;
+
+	if (take_stock(rig, &holdings) < 0)
+		return -1;
+	start = now();
+	do {
+		if (connect_and_disconnect(rig) < 0)
+			return -1;
+		rounds++;
+	} while (now() < start + seconds);
+	*figure = rounds / (now() - start) / 1e3;
+	return await_holdings(rig, &holdings);
+}
+
+static int
+open_rig(struct rig *rig)
+{
+	rig->client.channel = prdma_cm_create_channel(rig->client.ep->ctx);
+	if (rig->client.channel != NULL)
+		rig->server.channel = prdma_cm_create_channel(rig->server.ep->ctx);
+	if (rig->server.channel != NULL)
+		rig->listener = prdma_cm_create_id(rig->server.channel, RDMA_PS_TCP, NULL);
+	if (rig->listener == NULL ||
+	    prdma_cm_bind_addr(rig->listener, (struct sockaddr *)&rig->address) < 0)
+		return fail_as_prdma();
+	return check_prdma(prdma_cm_listen(rig->listener, 0));
+}
+
+static void
+close_side(struct side *side)
+{
+	clear(side);
+	if (side->channel != NULL)
+		prdma_cm_destroy_channel(side->channel);
+}
+
+int
+connect_measure(struct bench *bench, const struct row *row __rte_unused, double *figure)
+{
+	struct rig rig = {
+		.client.ep = &bench->loopback.ends[0],
+		.server.ep = &bench->loopback.ends[1],
+		.address = {AF_INET, htons(PORT), {htonl(RTE_IPV4(192, 0, 2, 2))}},
+	};
+	int result = open_rig(&rig) < 0 ? -1 : time_rounds(&rig, bench->seconds, figure);
+
+	if (rig.listener != NULL)
+		prdma_cm_destroy_id(rig.listener);
+	close_side(&rig.client);
+	close_side(&rig.server);
+	return result;
+}
