@@ -5,21 +5,28 @@
 
 scenarios = static_library('interop_scenarios',
         files(
+                'cases/cm.c',
                 'cases/errors.c',
                 'cases/ip.c',
                 'cases/loss.c',
                 'cases/multicast.c',
                 'cases/ops.c',
+                'cases/probe.c',
+                'cases/programs.c',
                 'cases/rc.c',
+                'cases/rping.c',
                 'cases/srq.c',
                 'cases/streams.c',
                 'cases/suites.c',
                 'cases/uc.c',
                 'cases/ud.c',
+                'cases/udaddy.c',
                 'cases/windows.c',
                 'program/address.c',
+                'program/command.c',
                 'program/connection.c',
                 'program/control.c',
+                'program/endpoint.c',
                 'program/grh.c',
                 'program/mailbox.c',
                 'program/main.c',
@@ -31,9 +38,10 @@ scenarios = static_library('interop_scenarios',
         include_directories: 'program',
         dependencies: verbs_headers)
 
-executable('interop-verbs', 'program/backend_verbs.c',
+executable('interop-verbs', 'program/backend_verbs.c', 'program/backend_verbs_cm.c',
         link_whole: scenarios,
-        dependencies: dependency('libibverbs'))
-executable('interop-prdma', 'program/backend_prdma.c', 'program/capture.c',
+        dependencies: [dependency('libibverbs'), dependency('librdmacm')])
+executable('interop-prdma',
+        'program/backend_prdma.c', 'program/backend_prdma_cm.c', 'program/capture.c',
         link_whole: scenarios,
         dependencies: [prdma_dep, pcap])

@@ -4,30 +4,15 @@
 
 /* What prdma does as an IP host: ARP or neighbour discovery, and ping. */
 
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "address.h"
+#include "command.h"
 #include "control.h"
 #include "play.h"
 
-/* Runs a shell command in the guest, with $peer, $mac and $dev describing the way to prdma. */
 static void
 guest_runs(const struct side *side, const char *command)
 {
-	char peer[INET6_ADDRSTRLEN], mac[sizeof("00:00:00:00:00:00")];
-	const uint8_t *octets = side->peer.mac.ether_addr_octet;
-
-	if (side->self.stack == STACK_RXE) {
-		address_from_gid(&side->peer.gid, peer);
-		snprintf(mac, sizeof(mac), "%02x:%02x:%02x:%02x:%02x:%02x", octets[0], octets[1],
-			 octets[2], octets[3], octets[4], octets[5]);
-		setenv("peer", peer, 1);
-		setenv("mac", mac, 1);
-		setenv("dev", side->self.netdev, 1);
-		/* NOLINTNEXTLINE(cert-env33-c): each command is a constant of this file. */
-		CHECK(system(command) == 0, "this failed: %s", command);
-	}
+	if (side->self.stack == STACK_RXE)
+		command_run(side, command);
 	control_barrier();
 }
 

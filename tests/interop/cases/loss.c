@@ -41,7 +41,7 @@ static void
 play_with_loss(const struct side *side, const struct test_case *test)
 {
 	if (side->self.stack == STACK_PRDMA)
-		backend_set_loss(LOSS_PERCENT);
+		backend_set_loss(LOSS_PERCENT, LOSS_PERCENT);
 	for (int round = 0; round < MAX_ROUNDS; round++) {
 		bool here, there;
 

@@ -5,7 +5,7 @@
 # Both ends on one IPv6 subnet. The bridge passes a solicitation only to a port that has reported
 # its group.
 
-suites='neighbour ip rc uc ud multicast'
+suites='neighbour ip rc uc ud multicast rping udaddy'
 server_address=2001:db8::1
 leader_address=2001:db8::2
 routers=0

@@ -4,7 +4,7 @@
 
 # The host's kernel routes IPv4 between the guest's subnet and prdma's, which has its own bridge.
 
-suites='ip rc ud'
+suites='ip rc ud rping'
 server_address=203.0.113.65
 leader_address=203.0.113.130
 routers=1

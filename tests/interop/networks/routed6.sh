@@ -4,7 +4,7 @@
 
 # The host's kernel routes IPv6, and prdma knows it by its link-local address.
 
-suites='ip rc ud'
+suites='ip rc ud rping'
 server_address=2001:db8:1::1
 leader_address=2001:db8:2::2
 routers=1

@@ -4,7 +4,7 @@
 
 # Both ends on VLAN 100. The bridge passes the tags as they are.
 
-suites='neighbour ip rc ud'
+suites='neighbour ip rc ud rping udaddy'
 server_address=203.0.113.1
 leader_address=203.0.113.2
 routers=0

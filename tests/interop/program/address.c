@@ -35,3 +35,31 @@ address_from_gid(const union ibv_gid *gid, char address[INET6_ADDRSTRLEN])
 	else
 		inet_ntop(AF_INET6, gid->raw, address, INET6_ADDRSTRLEN);
 }
+
+union socket_address
+address_with_port(const union ibv_gid *gid, uint16_t port)
+{
+	union socket_address address = {0};
+
+	if (address_is_ipv4(gid)) {
+		address.ipv4 = (struct sockaddr_in){AF_INET, htons(port)};
+		memcpy(&address.ipv4.sin_addr, &gid->raw[sizeof(ipv4_prefix)],
+		       sizeof(struct in_addr));
+	} else {
+		address.ipv6 = (struct sockaddr_in6){AF_INET6, htons(port)};
+		memcpy(&address.ipv6.sin6_addr, gid->raw, sizeof(gid->raw));
+	}
+	return address;
+}
+
+bool
+address_same(const union socket_address *a, const union socket_address *b)
+{
+	if (a->any.sa_family != b->any.sa_family)
+		return false;
+	if (a->any.sa_family == AF_INET)
+		return a->ipv4.sin_port == b->ipv4.sin_port &&
+		       a->ipv4.sin_addr.s_addr == b->ipv4.sin_addr.s_addr;
+	return a->ipv6.sin6_port == b->ipv6.sin6_port &&
+	       IN6_ARE_ADDR_EQUAL(&a->ipv6.sin6_addr, &b->ipv6.sin6_addr);
+}

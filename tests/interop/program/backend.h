@@ -72,6 +72,9 @@ void backend_prepare(void);
 
 void backend_open(const struct backend_config *config, struct identity *self);
 
+/** prdma only, in place of opening: sets the variables with which a command makes the device. */
+void backend_export(const struct backend_config *config);
+
 /** Called only after a case has passed, with every object destroyed. */
 void backend_close(void);
 
@@ -81,8 +84,8 @@ bool backend_progress(void);
 /** How far a counter of the port has risen since the device was opened. */
 uint64_t backend_counter(const char *name);
 
-/** prdma only: drops this share of the frames in each direction. */
-void backend_set_loss(double percent);
+/** prdma only: drops these shares of the frames that come and that go. */
+void backend_set_loss(double rx_percent, double tx_percent);
 
 typedef void (*backend_watch_t)(void *arg, bool sent, const uint8_t *frame, uint32_t length);
 
@@ -124,7 +127,7 @@ struct backend_qp *backend_create_qp(struct backend_pd *pd, const struct backend
 void backend_destroy_qp(struct backend_qp *qp);
 void backend_modify_qp(struct backend_qp *qp, struct ibv_qp_attr *attr, int mask);
 uint32_t backend_qp_num(struct backend_qp *qp);
-enum ibv_qp_state backend_qp_state(struct backend_qp *qp);
+struct ibv_qp_attr backend_query_qp(struct backend_qp *qp);
 
 void backend_post_send(struct backend_qp *qp, struct ibv_send_wr *wr);
 void backend_post_recv(struct backend_qp *qp, struct ibv_recv_wr *wr);

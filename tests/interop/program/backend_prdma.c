@@ -7,18 +7,16 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
-#include <prdma.h>
-
 #include "address.h"
-#include "backend.h"
+#include "backend_prdma.h"
 #include "capture.h"
-#include "control.h"
 
 #define ETHDEV "net_af_packet0"
 /*
@@ -29,32 +27,32 @@
 #define ETHDEV_ARGS "blocksz=20480,framesz=5120,framecnt=512"
 #define MAX_STATS 128
 
-#define MUST(call) CHECK((call) >= 0, "%s: %s", #call, prdma_last_error())
-
 const enum stack backend_stack = STACK_PRDMA;
+struct prdma_context *backend_context;
 
 static struct prdma_device *device;
-static struct prdma_context *context;
 static backend_watch_t watcher;
 static void *watcher_arg;
 
-static void *
-made(void *object, const char *kind)
+static const char *
+vdev_for(const char *netdev)
 {
-	CHECK(object != NULL, "cannot make a %s: %s", kind, prdma_last_error());
-	return object;
+	static char vdev[128];
+
+	snprintf(vdev, sizeof(vdev), ETHDEV ",iface=%s," ETHDEV_ARGS, netdev);
+	return vdev;
 }
 
 static void
 start_eal(const char *netdev)
 {
-	char lcore[32], vdev[128];
-	const char *argv[] = {"interop",     "--no-huge",      "-m128", "--no-pci",
-			      "--no-shconf", "--no-telemetry", lcore,	vdev};
+	char lcore[32];
+	const char *argv[] = {"interop",  "--no-huge",	 "-m128",
+			      "--no-pci", "--no-shconf", "--no-telemetry",
+			      lcore,	  "--vdev",	 vdev_for(netdev)};
 	cpu_set_t cpus;
 
 	snprintf(lcore, sizeof(lcore), "--lcores=0@%d", sched_getcpu());
-	snprintf(vdev, sizeof(vdev), "--vdev=" ETHDEV ",iface=%s," ETHDEV_ARGS, netdev);
 	sched_getaffinity(0, sizeof(cpus), &cpus);
 	CHECK(rte_eal_init(RTE_DIM(argv), (char **)argv) >= 0, "rte_eal_init: %s",
 	      rte_strerror(rte_errno));
@@ -127,7 +125,7 @@ backend_open(const struct backend_config *config, struct identity *self)
 	snprintf(devargs, sizeof(devargs), "port=" ETHDEV ",%s", config->devargs);
 	device = made(prdma_net_create(devargs), "device");
 	atexit(print_stats);
-	context = made(prdma_open_device(device, NULL), "context");
+	backend_context = made(prdma_open_device(device, NULL), "context");
 	capture_open(config->capture);
 	MUST(prdma_add_tap(device, BACKEND_PORT, on_frame, NULL));
 
@@ -137,6 +135,14 @@ backend_open(const struct backend_config *config, struct identity *self)
 		      rte_eth_macaddr_get(port, &mac) == 0,
 	      "cannot read the Ethernet address of " ETHDEV);
 	memcpy(&self->mac, &mac, sizeof(self->mac));
+}
+
+void
+backend_export(const struct backend_config *config)
+{
+	setenv("vdev", vdev_for(config->netdev), 1);
+	setenv("devargs", config->devargs, 1);
+	setenv("capture", config->capture, 1);
 }
 
 void
@@ -152,7 +158,7 @@ backend_close(void)
 	for (size_t i = 0; i < RTE_DIM(damage); i++)
 		CHECK(backend_counter(damage[i]) == 0, "frames of rxe counted as %s", damage[i]);
 	print_stats();
-	MUST(prdma_close_device(context));
+	MUST(prdma_close_device(backend_context));
 	MUST(prdma_net_destroy(device));
 	device = NULL;
 	capture_keep_sample();
@@ -179,9 +185,9 @@ backend_counter(const char *name)
 }
 
 void
-backend_set_loss(double percent)
+backend_set_loss(double rx_percent, double tx_percent)
 {
-	MUST(prdma_net_set_loss(device, BACKEND_PORT, percent, percent));
+	MUST(prdma_net_set_loss(device, BACKEND_PORT, rx_percent, tx_percent));
 }
 
 void
@@ -194,7 +200,7 @@ backend_watch(backend_watch_t watch, void *arg)
 struct backend_pd *
 backend_alloc_pd(void)
 {
-	return made(prdma_alloc_pd(context), "PD");
+	return made(prdma_alloc_pd(backend_context), "PD");
 }
 
 void
@@ -241,7 +247,8 @@ backend_bind_mw(struct backend_qp *qp, struct backend_mw *mw, struct ibv_mw_bind
 struct backend_cq *
 backend_create_cq(uint32_t cqe)
 {
-	return made(prdma_create_cq(context, &(struct prdma_cq_init_attr){.cqe = cqe}), "CQ");
+	return made(prdma_create_cq(backend_context, &(struct prdma_cq_init_attr){.cqe = cqe}),
+		    "CQ");
 }
 
 void
@@ -279,10 +286,10 @@ backend_post_srq_recv(struct backend_srq *srq, struct ibv_recv_wr *wr)
 	MUST(prdma_post_srq_recv((struct prdma_srq *)srq, wr, NULL));
 }
 
-struct backend_qp *
-backend_create_qp(struct backend_pd *pd, const struct backend_qp_init *init)
+struct prdma_qp_init_attr
+backend_init_attr(const struct backend_qp_init *init)
 {
-	struct prdma_qp_init_attr attr = {
+	return (struct prdma_qp_init_attr){
 		.comp_mask = init->srq != NULL ? PRDMA_QP_INIT_SRQ : 0,
 		.qp_type = init->type,
 		.send_cq = (struct prdma_cq *)init->send_cq,
@@ -290,6 +297,12 @@ backend_create_qp(struct backend_pd *pd, const struct backend_qp_init *init)
 		.srq = (struct prdma_srq *)init->srq,
 		.cap = init->cap,
 	};
+}
+
+struct backend_qp *
+backend_create_qp(struct backend_pd *pd, const struct backend_qp_init *init)
+{
+	struct prdma_qp_init_attr attr = backend_init_attr(init);
 
 	return made(prdma_create_qp((struct prdma_pd *)pd, &attr), "QP");
 }
@@ -312,13 +325,13 @@ backend_qp_num(struct backend_qp *qp)
 	return prdma_qp_num((struct prdma_qp *)qp);
 }
 
-enum ibv_qp_state
-backend_qp_state(struct backend_qp *qp)
+struct ibv_qp_attr
+backend_query_qp(struct backend_qp *qp)
 {
 	struct ibv_qp_attr attr;
 
 	MUST(prdma_query_qp((struct prdma_qp *)qp, &attr));
-	return attr.qp_state;
+	return attr;
 }
 
 void

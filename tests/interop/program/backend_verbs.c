@@ -12,8 +12,7 @@
 #include <string.h>
 
 #include "address.h"
-#include "backend.h"
-#include "control.h"
+#include "backend_verbs.h"
 
 #define MAX_GIDS 32
 
@@ -25,9 +24,9 @@
 	} while (0)
 
 const enum stack backend_stack = STACK_RXE;
+struct ibv_context *backend_context;
 
 static struct ibv_device *device;
-static struct ibv_context *context;
 
 /* The device outlives a case, so its counters do not start at 0. */
 static struct {
@@ -39,13 +38,6 @@ static struct {
 };
 
 #define COUNTER_COUNT (sizeof(counters) / sizeof(counters[0]))
-
-static void *
-made(void *object, const char *kind)
-{
-	CHECK(object != NULL, "cannot make a %s: %s", kind, strerror(errno));
-	return object;
-}
 
 static void
 read_line(const char *path, char *line, int size)
@@ -71,7 +63,7 @@ static void
 find_gid(const char *address, struct identity *self)
 {
 	struct ibv_gid_entry entries[MAX_GIDS];
-	ssize_t count = ibv_query_gid_table(context, entries, MAX_GIDS, 0);
+	ssize_t count = ibv_query_gid_table(backend_context, entries, MAX_GIDS, 0);
 
 	self->gid = address_to_gid(address);
 	for (ssize_t i = 0; i < count; i++) {
@@ -98,7 +90,7 @@ backend_open(const struct backend_config *config, struct identity *self)
 	char path[PATH_MAX], line[32];
 
 	CHECK(device != NULL, "libibverbs finds no device");
-	context = made(ibv_open_device(device), "context");
+	backend_context = made(ibv_open_device(device), "context");
 	find_gid(config->address, self);
 	snprintf(path, sizeof(path), "/sys/class/net/%s/address", self->netdev);
 	read_line(path, line, sizeof(line));
@@ -108,9 +100,16 @@ backend_open(const struct backend_config *config, struct identity *self)
 }
 
 void
+backend_export(const struct backend_config *config)
+{
+	(void)config;
+	fail("only prdma leaves its device to a command");
+}
+
+void
 backend_close(void)
 {
-	CHECK(ibv_close_device(context) == 0, "ibv_close_device: %s", strerror(errno));
+	CHECK(ibv_close_device(backend_context) == 0, "ibv_close_device: %s", strerror(errno));
 }
 
 bool
@@ -130,9 +129,10 @@ backend_counter(const char *name)
 }
 
 void
-backend_set_loss(double percent)
+backend_set_loss(double rx_percent, double tx_percent)
 {
-	fail("rxe cannot drop %g%% of its frames", percent);
+	(void)rx_percent, (void)tx_percent;
+	fail("only prdma can drop frames");
 }
 
 void
@@ -146,7 +146,7 @@ backend_watch(backend_watch_t watch, void *arg)
 struct backend_pd *
 backend_alloc_pd(void)
 {
-	return made(ibv_alloc_pd(context), "PD");
+	return made(ibv_alloc_pd(backend_context), "PD");
 }
 
 void
@@ -193,7 +193,7 @@ backend_bind_mw(struct backend_qp *qp, struct backend_mw *mw, struct ibv_mw_bind
 struct backend_cq *
 backend_create_cq(uint32_t cqe)
 {
-	return made(ibv_create_cq(context, cqe, NULL, NULL, 0), "CQ");
+	return made(ibv_create_cq(backend_context, cqe, NULL, NULL, 0), "CQ");
 }
 
 void
@@ -233,16 +233,22 @@ backend_post_srq_recv(struct backend_srq *srq, struct ibv_recv_wr *wr)
 	MUST(ibv_post_srq_recv((struct ibv_srq *)srq, wr, &bad));
 }
 
-struct backend_qp *
-backend_create_qp(struct backend_pd *pd, const struct backend_qp_init *init)
+struct ibv_qp_init_attr
+backend_init_attr(const struct backend_qp_init *init)
 {
-	struct ibv_qp_init_attr attr = {
+	return (struct ibv_qp_init_attr){
 		.qp_type = init->type,
 		.send_cq = (struct ibv_cq *)init->send_cq,
 		.recv_cq = (struct ibv_cq *)init->recv_cq,
 		.srq = (struct ibv_srq *)init->srq,
 		.cap = init->cap,
 	};
+}
+
+struct backend_qp *
+backend_create_qp(struct backend_pd *pd, const struct backend_qp_init *init)
+{
+	struct ibv_qp_init_attr attr = backend_init_attr(init);
 
 	return made(ibv_create_qp((struct ibv_pd *)pd, &attr), "QP");
 }
@@ -265,14 +271,16 @@ backend_qp_num(struct backend_qp *qp)
 	return ((struct ibv_qp *)qp)->qp_num;
 }
 
-enum ibv_qp_state
-backend_qp_state(struct backend_qp *qp)
+struct ibv_qp_attr
+backend_query_qp(struct backend_qp *qp)
 {
+	const int mask = IBV_QP_STATE | IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC |
+			 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
 
-	MUST(ibv_query_qp((struct ibv_qp *)qp, &attr, IBV_QP_STATE, &init));
-	return attr.qp_state;
+	MUST(ibv_query_qp((struct ibv_qp *)qp, &attr, mask, &init));
+	return attr;
 }
 
 void
@@ -310,7 +318,7 @@ backend_ah_attr_from_wc(struct ibv_wc *wc, struct ibv_grh *grh)
 {
 	struct ibv_ah_attr attr;
 
-	CHECK(ibv_init_ah_from_wc(context, BACKEND_PORT, wc, grh, &attr) == 0,
+	CHECK(ibv_init_ah_from_wc(backend_context, BACKEND_PORT, wc, grh, &attr) == 0,
 	      "ibv_init_ah_from_wc finds no address in the GRH area");
 	return attr;
 }

@@ -9,6 +9,7 @@
 
 #include "capture.h"
 #include "control.h"
+#include "frame.h"
 
 #define SAMPLE_FRAMES 200
 /* Two stacks that answer each other without end must not fill the disk. */
@@ -38,7 +39,7 @@ capture_add(const void *frame, uint32_t length)
 		return;
 	gettimeofday(&header.ts, NULL);
 	pcap_dump((u_char *)dumper, &header, frame);
-	if (++frames <= SAMPLE_FRAMES)
+	if (++frames <= SAMPLE_FRAMES || frame_mad_attribute(frame, length) != 0)
 		sample_bytes = pcap_dump_ftell(dumper);
 }
 

@@ -15,7 +15,7 @@
 void capture_open(const char *path);
 void capture_add(const void *frame, uint32_t length);
 
-/** Closes the file, cut down to its first frames. */
+/** Closes the file, cut down to its first frames, or else after its last MAD. */
 void capture_keep_sample(void);
 
 #endif /* INTEROP_CAPTURE_H */

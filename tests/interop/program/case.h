@@ -21,6 +21,7 @@ enum case_flags {
 	CASE_NEEDS_PRDMA = 1 << 0, /**< Has no meaning between two guests. */
 	CASE_ONLY_RXE_REQUESTS = 1 << 1,
 	CASE_ONLY_PRDMA_REQUESTS = 1 << 2,
+	CASE_WITHOUT_DEVICE = 1 << 3, /**< The host leaves its interface to a command. */
 };
 
 /** A row of a suite's table. Unless its flags forbid, it runs once with each side requesting. */
@@ -34,6 +35,7 @@ struct test_case {
 	enum ibv_wr_opcode opcode; /**< For a write function that serves several rows. */
 	struct connection_params params;
 	unsigned int flags;
+	const void *data; /**< For a run function that serves several rows. */
 };
 
 struct suite {

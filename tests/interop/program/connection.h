@@ -20,6 +20,7 @@
 
 /** One of the two processes of a case. */
 struct side {
+	bool leads; /**< It goes through the cases: prdma, or the guest in its place. */
 	bool requester;
 	unsigned int routers; /**< Between the two. */
 	struct identity self;

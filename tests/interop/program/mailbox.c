@@ -65,7 +65,7 @@ mailbox_close(struct mailbox *box)
 	CHECK(!backend_poll_cq(box->recv_cq, &wc), "QP %u got %u bytes that it should not have",
 	      wc.qp_num, wc.byte_len);
 	for (unsigned int i = 0; i < MAILBOX_QPS; i++) {
-		check_field("in the end", "a QP's state", backend_qp_state(box->qps[i]),
+		check_field("in the end", "a QP's state", backend_query_qp(box->qps[i]).qp_state,
 			    IBV_QPS_RTS);
 		backend_destroy_qp(box->qps[i]);
 	}

@@ -62,17 +62,29 @@ static const char usage[] =
 	"tests/interop/run starts these programs.";
 
 static void
-run_case(const struct order *order, const struct backend_config *config, bool requester)
+run_case(const struct order *order, const struct backend_config *config, bool leads)
 {
 	const struct test_case *test = &suites[order->suite]->cases[order->row];
 	struct side side = {
-		.requester = requester, .routers = order->routers, .self.stack = backend_stack};
+		.leads = leads,
+		.requester = leads != order->server_requests,
+		.routers = order->routers,
+		.self.stack = backend_stack,
+	};
+	bool opens = !leads || !(test->flags & CASE_WITHOUT_DEVICE);
 
-	backend_open(config, &side.self);
+	if (opens) {
+		backend_open(config, &side.self);
+	} else {
+		backend_export(config);
+		side.self.gid = address_to_gid(config->address);
+		snprintf(side.self.netdev, sizeof(side.self.netdev), "%s", config->netdev);
+	}
 	control_exchange(&side.self, &side.peer, sizeof(side.self));
 	test->run(&side, test);
 	control_barrier();
-	backend_close();
+	if (opens)
+		backend_close();
 	control_barrier();
 }
 
@@ -86,8 +98,7 @@ join_case(int channel)
 	control_start(channel, reason);
 	control_receive(&order, sizeof(order));
 	puts(order.name);
-	run_case(&order, &(struct backend_config){.address = order.server_address},
-		 order.server_requests);
+	run_case(&order, &(struct backend_config){.address = order.server_address}, false);
 	exit(EXIT_SUCCESS);
 }
 
@@ -145,7 +156,7 @@ lead_case(const struct leader *leader, const struct order *order, int channel)
 	setlinebuf(stdout);
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 	control_send(order, sizeof(*order));
-	run_case(order, &config, !order->server_requests);
+	run_case(order, &config, true);
 	exit(EXIT_SUCCESS);
 }
 

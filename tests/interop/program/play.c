@@ -327,7 +327,7 @@ check_end(const struct player *player, bool requester)
 	CHECK(!backend_poll_cq(player->conn.cq, &wc),
 	      "number %" PRIu64 " completed once too often, with \"%s\"", wc.wr_id,
 	      backend_status_str(wc.status));
-	check_field("in the end", "the QP's state", backend_qp_state(player->conn.qp),
+	check_field("in the end", "the QP's state", backend_query_qp(player->conn.qp).qp_state,
 		    fails ? IBV_QPS_ERR : IBV_QPS_RTS);
 	model_check(&player->model, (struct span){0, player->model.size}, "in the end");
 }

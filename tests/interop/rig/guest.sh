@@ -6,9 +6,9 @@
 # host's files.
 
 # rxe asks the crypto API for crc32 at run time, which modules.dep does not show.
-guest_modules=(virtio_pci virtio_net 8021q crc32_generic rdma_rxe)
+guest_modules=(virtio_pci virtio_net 8021q crc32_generic rdma_rxe rdma_ucm)
 # Busybox provides the rest. Its own shell would prefer its own, lesser, ip.
-guest_programs=(dash ip rdma)
+guest_programs=(dash ip rdma rping udaddy)
 guest_seconds=1800
 
 # copy_libraries ROOT FILE: copies the shared libraries that FILE needs, each to its own path.
@@ -29,6 +29,8 @@ make_guest_root() {
 		cp -L "$file" "$root/usr/bin/"
 		copy_libraries "$root" "$file"
 	done
+	# glibc loads libgcc_s when a thread exits, as those of rping do.
+	cp --parents -L -t "$root" /usr/lib/x86_64-linux-gnu/libgcc_s.so.1
 	provider=(/usr/lib/x86_64-linux-gnu/libibverbs/librxe-rdmav*.so)
 	cp --parents -L -t "$root" "${provider[@]}" /etc/libibverbs.d/rxe.driver
 
