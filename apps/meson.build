@@ -72,7 +72,17 @@ prdma_testrdma = executable('prdma-testrdma',
         dependencies: [app_common_dep, prdma_dep],
         install: true)
 
-# A client of the telemetry socket alone: it links neither libprdma nor DPDK.
+# The launcher looks from where it is, so an installed tree may be moved.
+libexec_dir = get_option('libexecdir') / 'prdma'
+launcher_args = []
+foreach macro, directory : {'PRELOAD': preload_dir, 'LIBEXEC': libexec_dir}
+    relative = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+            '--relative-to', get_option('prefix') / get_option('bindir'),
+            get_option('prefix') / directory, check: true).stdout().strip()
+    launcher_args += '-DINSTALLED_@0@_DIR="@1@"'.format(macro, relative)
+endforeach
+
+# A launcher, and a client of the telemetry socket: it links neither libprdma nor DPDK.
 prdma_command = executable('prdma',
         files(
                 'prdma/activity.c',
@@ -83,13 +93,18 @@ prdma_command = executable('prdma',
                 'prdma/cmd_mad.c',
                 'prdma/cmd_metrics.c',
                 'prdma/cmd_res.c',
+                'prdma/cmd_run.c',
                 'prdma/cmd_stat.c',
                 'prdma/cmd_stat_qp.c',
                 'prdma/cmd_top.c',
                 'prdma/cmd_why.c',
                 'prdma/discover.c',
+                'prdma/executable.c',
                 'prdma/filter.c',
                 'prdma/fleet.c',
+                'prdma/launch.c',
+                'prdma/launch_options.c',
+                'prdma/launch_port.c',
                 'prdma/main.c',
                 'prdma/output.c',
                 'prdma/process.c',
@@ -97,7 +112,8 @@ prdma_command = executable('prdma',
                 'prdma/top_sample.c',
                 'prdma/top_view.c',
         ),
-        include_directories: app_includes,
+        c_args: launcher_args,
+        include_directories: [app_includes, lib_includes],
         link_with: app_common,
         dependencies: [dependency('jansson'), dpdk.partial_dependency(compile_args: true)],
         install: true)

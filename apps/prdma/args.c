@@ -21,8 +21,8 @@ exit_with_help(const struct args *args)
 	exit(EXIT_SUCCESS);
 }
 
-static const struct command *
-find_child(const struct command *parent, const char *word)
+const struct command *
+args_find_child(const struct command *parent, const char *word)
 {
 	if (word == NULL || *word == '\0')
 		return NULL;
@@ -56,7 +56,7 @@ args_dispatch(struct args *args, const struct command *command)
 			break;
 		if (args_accept(args, "help"))
 			options.help = true;
-		child = find_child(command, *args->words);
+		child = args_find_child(command, *args->words);
 		if (child != NULL)
 			args_take(args);
 		else if (command == root && *args->words != NULL)

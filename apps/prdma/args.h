@@ -40,6 +40,7 @@ struct command {
 	const char *summary;
 	const char *usage;	 /* If NULL, the parent's is shown. */
 	void (*more_help)(void); /* Prints what follows the usage. */
+	bool has_own_options;	 /* Dashed words after its name are left for it. */
 	/* Either a function, which parses all its words before it does anything else, */
 	int (*run)(struct args *args);
 	/* or a list that ends with NULL. The first is the default, and the first match wins. */
@@ -47,6 +48,9 @@ struct command {
 };
 
 #define COMMANDS(...) ((const struct command *const[]){__VA_ARGS__, NULL})
+
+/* The child that a word names or abbreviates, or NULL. */
+const struct command *args_find_child(const struct command *parent, const char *word);
 
 /* Follows the words down to a command, and runs it. */
 int args_dispatch(struct args *args, const struct command *command);

@@ -21,6 +21,8 @@ extern const struct command top_command;
 extern const struct command why_command;
 extern const struct command metrics_command;
 extern const struct command capture_command;
+extern const struct command run_command;
+extern const struct command serve_command;
 extern const struct command mad_command;
 extern const struct command cm_command;
 

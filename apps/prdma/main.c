@@ -31,6 +31,8 @@ static const struct command *const commands[] = {
 	&why_command,
 	&metrics_command,
 	&capture_command,
+	&run_command,
+	&serve_command,
 	&mad_command,
 	&cm_command,
 	NULL,
@@ -49,7 +51,7 @@ static const struct command root = {
 	.name = "prdma",
 	.usage = "Usage: prdma [OPTIONS] COMMAND ...\n"
 		 "\n"
-		 "Looks into your running prdma processes.\n"
+		 "Runs verbs programs on prdma, and looks into your running prdma processes.\n"
 		 "\n"
 		 "Options:\n"
 		 "  -j, --json              print JSON\n"
@@ -65,6 +67,8 @@ static const struct command root = {
 	.more_help = list_commands,
 	.children = commands,
 };
+
+#define OPTION_LETTERS ":jpdVh"
 
 enum long_option {
 	OPTION_PID = UCHAR_MAX + 1,
@@ -85,13 +89,14 @@ static const struct option long_options[] = {
 };
 
 static int
-parse_options(int argc, char **argv)
+parse_options(int argc, char **argv, const char *letters)
 {
 	double seconds;
 	uint64_t pid;
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":jpdVh", long_options, NULL)) != -1) {
+	optind = 0;
+	while ((option = getopt_long(argc, argv, letters, long_options, NULL)) != -1) {
 		switch (option) {
 		case 'j':
 			options.json = true;
@@ -128,6 +133,20 @@ parse_options(int argc, char **argv)
 	return 0;
 }
 
+/* Options may follow the command's words too, unless it has its own. */
+static int
+parse_command_line(int argc, char **argv)
+{
+	const struct command *command;
+
+	if (parse_options(argc, argv, "+" OPTION_LETTERS) < 0)
+		return -1;
+	command = args_find_child(&root, argv[optind]);
+	if (command != NULL && command->has_own_options)
+		return 0;
+	return parse_options(argc, argv, OPTION_LETTERS);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -135,7 +154,7 @@ main(int argc, char **argv)
 
 	setlocale(LC_CTYPE, "");
 	json_set_alloc_funcs(must_allocate, free);
-	result = parse_options(argc, argv);
+	result = parse_command_line(argc, argv);
 	if (result == 0)
 		result = args_dispatch(&(struct args){.words = argv + optind}, &root);
 	if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))

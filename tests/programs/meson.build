@@ -9,6 +9,7 @@ test('verification',
 
 python = find_program('python3')
 programs = [prdma_command, prdma_demo, prdma_testrdma, examples]
+programs += [prdma_preload, prdma_engine]
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
 if isal.found()
     programs += prdma_bench
@@ -27,6 +28,7 @@ foreach name, suite : {
         'prdma_cm': 'programs',
         'prdma_stat': 'programs',
         'prompt': 'programs',
+        'run_launcher': 'verbs',
         'top': 'programs',
         'why': 'programs',
 }

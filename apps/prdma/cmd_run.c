@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* prdma run and prdma serve. Each becomes its program, so signals and status need no passing on. */
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/failure.h"
+#include "prdma/commands.h"
+#include "prdma/executable.h"
+#include "prdma/launch.h"
+#include "prdma/output.h"
+
+#define SHIM "libprdma-preload.so"
+#define SERVER "prdma-serve"
+
+/* As in the shell. */
+enum {
+	EXIT_CANNOT_RUN = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+static _Noreturn void
+exit_failed(int status)
+{
+	output_notice("%s", failure_reason());
+	exit(status);
+}
+
+static _Noreturn void
+become(char *const *argv)
+{
+	execvp(argv[0], argv);
+	/* A directory in PATH that is closed to this user makes it EACCES. */
+	if (errno == ENOENT || (errno == EACCES && strchr(argv[0], '/') == NULL)) {
+		fail("cannot find %s: install it, or give its path", argv[0]);
+		exit_failed(EXIT_NOT_FOUND);
+	}
+	fail("cannot run %s: %s; name an executable file", argv[0], strerror(errno));
+	exit_failed(EXIT_CANNOT_RUN);
+}
+
+static int
+join_variable(const char *name, const char *first, const char *second)
+{
+	struct list value = {':'};
+	int result;
+
+	/* An empty entry would mean the current directory. */
+	if (first != NULL && *first != '\0')
+		list_add(&value, "%s", first);
+	if (second != NULL && *second != '\0')
+		list_add(&value, "%s", second);
+	result = setenv(name, value.text, 1);
+	free(value.text);
+	return result < 0 ? fail("cannot set %s: %s", name, strerror(errno)) : 0;
+}
+
+static int
+preload_shim(void)
+{
+	char path[PATH_MAX];
+
+	if (launch_find(path, INSTALLED_PRELOAD_DIR, "../lib/preload", SHIM) < 0)
+		return -1;
+	if (strpbrk(path, ":;") != NULL)
+		return fail(
+			"the loader cannot take %s: move prdma to a path without \":\" or \";\"",
+			path);
+	/* The user's come first, as a sanitizer must. A space would split the entry in two. */
+	if (join_variable("LD_PRELOAD", getenv("LD_PRELOAD"), strchr(path, ' ') ? SHIM : path) < 0)
+		return -1;
+	/* There, a program that opens libibverbs.so by name finds the shim. */
+	*strrchr(path, '/') = '\0';
+	return join_variable("LD_LIBRARY_PATH", path, getenv("LD_LIBRARY_PATH"));
+}
+
+static const char *
+fabric_of(const struct launch *launch)
+{
+	return launch->fabric != NULL ? launch->fabric : "default";
+}
+
+static int
+run(struct args *args)
+{
+	struct launch launch;
+	bool has_port;
+
+	if (launch_parse(&launch, args) < 0)
+		return -1;
+	has_port = launch.iface != NULL || launch.port != NULL;
+	if (has_port && launch.fabric != NULL)
+		return fail("a program has a fabric or a port of its own: for both, give the port "
+			    "to \"prdma serve --fabric %s\"",
+			    launch.fabric);
+	if (*args->words == NULL)
+		return fail("run needs a program, as in \"prdma run -- ibv_devinfo\"");
+	if (executable_check(*args->words) < 0)
+		exit_failed(EXIT_CANNOT_RUN);
+
+	if (!has_port)
+		list_add(&launch.devargs, "fabric=%s", fabric_of(&launch));
+	else if (launch_take_port(&launch) < 0)
+		return -1;
+	if (preload_shim() < 0 || launch_export(&launch) < 0)
+		return -1;
+	become(args->words);
+}
+
+static int
+serve(struct args *args)
+{
+	char path[PATH_MAX];
+	struct launch launch;
+	struct list what = {' '};
+
+	if (launch_parse(&launch, args) < 0)
+		return -1;
+	if (*args->words != NULL)
+		return args_unexpected(args, *args->words);
+	if (launch.iface == NULL && launch.port == NULL)
+		return fail("serve needs a port: add --iface NAME or --port DEVARGS");
+
+	list_add(&launch.devargs, "serve=%s", fabric_of(&launch));
+	if (launch_find(path, INSTALLED_LIBEXEC_DIR, ".", SERVER) < 0 ||
+	    launch_take_port(&launch) < 0 || launch_export(&launch) < 0)
+		return -1;
+	list_add(&what, "%s to fabric %s", launch.iface != NULL ? launch.iface : launch.port,
+		 fabric_of(&launch));
+	become((char *[]){path, what.text, NULL});
+}
+
+const struct command run_command = {
+	.name = "run",
+	.summary = "give an unmodified verbs program an RDMA device",
+	.usage = "Usage: prdma run [OPTIONS] [--] PROGRAM [ARGUMENT...]\n"
+		 "\n"
+		 "Runs a program, which with its children sees the RoCE device prdma0. With no\n"
+		 "options, that reaches your other programs on this host. With --iface or --port,\n"
+		 "one process has that port, and reaches other hosts.\n"
+		 "\n"
+		 "Options:\n",
+	.more_help = launch_help,
+	.has_own_options = true,
+	.run = run,
+};
+
+const struct command serve_command = {
+	.name = "serve",
+	.summary = "share a port among the programs of a fabric",
+	.usage = "Usage: prdma serve {--iface NAME | --port DEVARGS} [OPTIONS]\n"
+		 "\n"
+		 "Joins a local fabric to the network, until it is interrupted. The programs on\n"
+		 "that fabric gain the port's addresses, and its MTU.\n"
+		 "\n"
+		 "Options:\n",
+	.more_help = launch_help,
+	.has_own_options = true,
+	.run = serve,
+};

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef APPS_PRDMA_EXECUTABLE_H
+#define APPS_PRDMA_EXECUTABLE_H
+
+/* Whether the dynamic loader will preload a library into a program. */
+
+/*
+ * Fails if it will not. A program that is missing or unreadable passes, and is left to execvp(),
+ * whose search this follows.
+ */
+int executable_check(const char *name);
+
+#endif /* APPS_PRDMA_EXECUTABLE_H */

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* From --iface or --port to a DPDK port that is this launch's alone. */
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <ifaddrs.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/failure.h"
+#include "prdma/launch.h"
+
+#define PCI_PATTERN "?(+([[:xdigit:]]):)+([[:xdigit:]]):+([[:xdigit:]]).[0-7]"
+
+enum {
+	ROCE_UDP_PORT = 4791,
+	ROCE_MOST_MTU = 4200, /* Room for the largest path MTU; more is of no use. */
+	XDP_MOST_MTU = 3000,  /* A frame and its headroom must fit a page. */
+	MOST_ADDRESSES = 16,
+	PACKET_RING_FRAMES = 1024,
+	FRAMES_PER_BLOCK = 64, /* With frames of whole KiB, that is whole pages of any size. */
+	FIRST_KEPT_FD = 100,   /* Clear of those that shell scripts choose. */
+};
+
+/* The program holds the descriptor, without knowing it, until it ends. */
+static void
+bequeath(int fd)
+{
+	if (fcntl(fd, F_DUPFD, FIRST_KEPT_FD) >= 0)
+		close(fd);
+}
+
+/* An abstract socket's name belongs to the network namespace, and goes with its last holder. */
+static int
+claim(const char *kind, const char *name, const char *identity)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	char holder[32] = "another process";
+	struct ucred peer = {};
+
+	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "prdma/%s/%s", kind, identity);
+	if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+	    listen(fd, SOMAXCONN) == 0) {
+		bequeath(fd);
+		return 0;
+	}
+	if (errno != EADDRINUSE)
+		return fail("cannot claim %s %s: %s", kind, name, strerror(errno));
+	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
+	    peer.pid > 0)
+		snprintf(holder, sizeof(holder), "process %d", peer.pid);
+	return fail("%s %s is busy: %s or a child of it has it; end that, or share the port with "
+		    "one \"prdma serve\" and run programs with no port of their own",
+		    kind, name, holder);
+}
+
+/* The kernel sees RoCE too, and would answer that its UDP port is closed. */
+static void
+silence_kernel(const char *iface)
+{
+	struct sock_filter refuse_all = BPF_STMT(BPF_RET | BPF_K, 0);
+	const struct sock_fprog filter = {.len = 1, .filter = &refuse_all};
+	struct sockaddr_in6 both = {.sin6_family = AF_INET6, .sin6_port = htons(ROCE_UDP_PORT)};
+	struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(ROCE_UDP_PORT)};
+	int fd = socket(AF_INET6, SOCK_DGRAM, 0);
+	bool has_ipv6 = fd >= 0;
+
+	if (has_ipv6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+	else if ((fd = socket(AF_INET, SOCK_DGRAM, 0)) < 0)
+		return;
+	/* If somebody else has the port, the kernel is silent already. */
+	if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) == 0 &&
+	    setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, iface, strlen(iface)) == 0 &&
+	    (has_ipv6 ? bind(fd, (struct sockaddr *)&both, sizeof(both)) :
+			bind(fd, (struct sockaddr *)&ipv4, sizeof(ipv4))) == 0)
+		bequeath(fd);
+	else
+		close(fd);
+}
+
+static bool
+is_capable(unsigned int capability)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	syscall(SYS_capget, &header, sets);
+	return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static int
+check_capabilities(const struct launch *launch)
+{
+	/* Unlike the capability's bit, this tells whether it holds in this network namespace. */
+	int fd = socket(AF_PACKET, SOCK_RAW, 0);
+
+	if (fd < 0 && errno != EPERM && errno != EACCES)
+		return fail("cannot open a packet socket: %s; allow AF_PACKET, or use --port",
+			    strerror(errno));
+	if (fd < 0)
+		return fail("--iface needs the capability CAP_NET_RAW: run as root, or give the "
+			    "container --cap-add NET_RAW; programs on one host need no --iface");
+	close(fd);
+	if (launch->xdp &&
+	    !(is_capable(CAP_NET_ADMIN) && (is_capable(CAP_BPF) || is_capable(CAP_SYS_ADMIN))))
+		return fail("--xdp needs the capabilities CAP_NET_ADMIN and CAP_BPF: run as root, "
+			    "or leave it out");
+	return 0;
+}
+
+/* Returns the MTU of an interface that can carry RoCE. */
+static int
+examine(int fd, const char *iface)
+{
+	struct ifreq request = {};
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", iface);
+	if (strlen(iface) >= IFNAMSIZ || ioctl(fd, SIOCGIFHWADDR, &request) < 0)
+		return fail("there is no interface \"%s\": \"ip link\" lists them", iface);
+	if (request.ifr_hwaddr.sa_family != ARPHRD_ETHER)
+		return fail("%s is not an Ethernet interface: choose one that is; programs on one "
+			    "host need no --iface",
+			    iface);
+	if (strpbrk(iface, ",=[]") != NULL)
+		return fail("DPDK cannot take the name \"%s\": rename the interface", iface);
+	if (ioctl(fd, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP) == 0)
+		return fail("%s is down: run \"ip link set %s up\"", iface, iface);
+	if (ioctl(fd, SIOCGIFMTU, &request) < 0)
+		return fail("cannot read the MTU of %s: %s", iface, strerror(errno));
+	return request.ifr_mtu;
+}
+
+static const void *
+ip_of(const struct sockaddr *address)
+{
+	if (address->sa_family == AF_INET)
+		return &((const struct sockaddr_in *)address)->sin_addr;
+	return &((const struct sockaddr_in6 *)address)->sin6_addr;
+}
+
+static void
+adopt_addresses(struct launch *launch, const struct ifaddrs *entry, int family, size_t size)
+{
+	for (; entry != NULL && launch->addresses.count < MOST_ADDRESSES; entry = entry->ifa_next) {
+		char text[INET6_ADDRSTRLEN];
+		unsigned int prefix = 0;
+		const uint8_t *mask;
+
+		if (entry->ifa_addr == NULL || entry->ifa_addr->sa_family != family ||
+		    strcmp(entry->ifa_name, launch->iface) != 0)
+			continue;
+		mask = ip_of(entry->ifa_netmask);
+		for (size_t i = 0; i < size; i++)
+			prefix += __builtin_popcount(mask[i]);
+		inet_ntop(family, ip_of(entry->ifa_addr), text, sizeof(text));
+		list_add(&launch->addresses, "addr=%s/%u", text, prefix);
+	}
+}
+
+static int
+default_addresses(struct launch *launch)
+{
+	struct ifaddrs *all;
+
+	if (launch->addresses.count > 0)
+		return 0;
+	if (getifaddrs(&all) == 0) {
+		adopt_addresses(launch, all, AF_INET, sizeof(struct in_addr));
+		adopt_addresses(launch, all, AF_INET6, sizeof(struct in6_addr));
+		freeifaddrs(all);
+	}
+	if (launch->addresses.count == 0)
+		return fail("%s has no address: add one, as in --addr 192.0.2.1/24", launch->iface);
+	return 0;
+}
+
+static void
+add_af_packet(struct launch *launch)
+{
+	/* The PMD wants a frame to fit an mbuf, which the driver sizes in whole KiB too. */
+	unsigned int frame = RTE_MAX(RTE_ALIGN_CEIL(launch->mtu, 1024), 2048u);
+
+	list_add(&launch->eal, "--vdev=net_af_packet0,iface=%s,framesz=%u,blocksz=%u,framecnt=%u",
+		 launch->iface, frame, frame * FRAMES_PER_BLOCK, PACKET_RING_FRAMES);
+	list_add(&launch->devargs, "port=net_af_packet0");
+}
+
+static void
+add_af_xdp(struct launch *launch)
+{
+	list_add(&launch->eal, "--vdev=net_af_xdp0,iface=%s", launch->iface);
+	list_add(&launch->devargs, "port=net_af_xdp0");
+}
+
+static int
+take_interface(struct launch *launch)
+{
+	int fd = socket(AF_UNIX, SOCK_DGRAM, 0), mtu = examine(fd, launch->iface);
+	char index[16];
+
+	close(fd);
+	if (mtu < 0 || check_capabilities(launch) < 0 || default_addresses(launch) < 0)
+		return -1;
+	if (launch->mtu > (unsigned int)mtu)
+		return fail(
+			"--mtu %u is over the %d of %s: lower it, or run \"ip link set %s mtu %u\"",
+			launch->mtu, mtu, launch->iface, launch->iface, launch->mtu);
+	launch->mtu = RTE_MIN(launch->mtu != 0 ? (int)launch->mtu : mtu,
+			      launch->xdp ? XDP_MOST_MTU : ROCE_MOST_MTU);
+	snprintf(index, sizeof(index), "%u", if_nametoindex(launch->iface));
+	if (claim("interface", launch->iface, index) < 0)
+		return -1;
+	silence_kernel(launch->iface);
+
+	list_add(&launch->eal, "--no-pci");
+	(launch->xdp ? add_af_xdp : add_af_packet)(launch);
+	/* These PMDs state a limit of their own, whatever the interface carries. */
+	list_add(&launch->devargs, "force_mtu=1");
+	return 0;
+}
+
+static int
+take_dpdk_port(struct launch *launch)
+{
+	char name[64];
+
+	if (launch->addresses.count == 0)
+		return fail("--port needs an address: add one, as in --addr 192.0.2.1/24");
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(launch->port, ","), launch->port);
+	/* It is the only port that the EAL probes. */
+	list_add(&launch->devargs, "port=0");
+	if (fnmatch(PCI_PATTERN, name, FNM_EXTMATCH) == 0) {
+		char full[sizeof("0000:") + sizeof(name)];
+
+		snprintf(full, sizeof(full), "%s%s",
+			 strchr(name, ':') == strrchr(name, ':') ? "0000:" : "", name);
+		list_add(&launch->eal, "--allow=%s", launch->port);
+		return claim("port", name, full);
+	}
+	list_add(&launch->eal, "--no-pci\n--vdev=%s", launch->port);
+	/* A virtual device's name means nothing outside its process, but its arguments do. */
+	return claim("port", name, launch->port);
+}
+
+int
+launch_take_port(struct launch *launch)
+{
+	if ((launch->iface != NULL ? take_interface(launch) : take_dpdk_port(launch)) < 0)
+		return -1;
+	list_add(&launch->devargs, "%s", launch->addresses.text);
+	if (launch->mtu != 0)
+		list_add(&launch->devargs, "mtu=%u", launch->mtu);
+	list_add(&launch->eal, "%s", launch->hugepages ? "--in-memory" : "--no-huge\n-m256");
+	return 0;
+}

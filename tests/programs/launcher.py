@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""Programs under "prdma run", on a fabric of the case's own and as an ordinary user."""
+
+import functools
+import os
+import shutil
+import socket
+import stat
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness import PATIENCE, Dialogue, converse, run, tool
+
+NOBODY = 65534
+FABRIC = f"test-{os.getpid()}"
+
+
+@functools.cache
+def reachable_build() -> Path:
+    """The build tree, or if it is hidden from other users, a copy of what the launcher needs."""
+    build = Path(os.environ["PRDMA_APPS"]).resolve().parent
+    if os.geteuid() != 0 or all(p.stat().st_mode & stat.S_IXOTH for p in (build, *build.parents)):
+        return build
+    copy = Path.cwd() / "build"
+    shutil.copytree(build / "lib/preload", copy / "lib/preload", symlinks=True,
+                    ignore=shutil.ignore_patterns("*.p"))
+    (copy / "apps").mkdir()
+    shutil.copy(build / "apps/prdma", copy / "apps")
+    return copy
+
+
+def as_user(*argv: str) -> list[str]:
+    """Root becomes nobody, who is given the case's directory."""
+    if os.geteuid() != 0:
+        return list(argv)
+    os.chown(os.environ["RUNTIME_DIRECTORY"], NOBODY, NOBODY)
+    return [tool("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+            "env", f"HOME={os.environ['RUNTIME_DIRECTORY']}", *argv]
+
+
+def user_prdma(*words: str) -> list[str]:
+    return as_user(str(reachable_build() / "apps/prdma"), *words)
+
+
+def launched(name: str, *arguments: str, options: Sequence[str] = (),
+             fabric: str = FABRIC) -> list[str]:
+    """The command for a program in $PATH, or with a path. Its pid will be the program's."""
+    return user_prdma("run", "--fabric", fabric, *options, "--", tool(name), *arguments)
+
+
+def free_port() -> str:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.02)
+
+
+def wait_for_tcp(server: Dialogue, port: str) -> None:
+    """Until it listens, in whatever namespace. To connect would use up its one client."""
+    def listens() -> bool:
+        if server.process.poll() is not None:
+            raise AssertionError(f"the server has ended:\n{rest_of(server)}")
+        tables = Path(f"/proc/{server.process.pid}/net").glob("tcp*")
+        rows = [line.split() for table in tables for line in table.read_text().splitlines()]
+        return any(row[1].endswith(f":{int(port):04X}") and row[3] == "0A" for row in rows)
+
+    wait_until(listens, f"a listener on TCP port {port}")
+
+
+def rest_of(program: Dialogue) -> str:
+    """All that it has yet to say, once it has ended."""
+    text = program.unread + program.process.communicate(timeout=PATIENCE)[0].decode()
+    print(text)
+    return text
+
+
+def run_pair(server_argv: Sequence[str], client_argv: Sequence[str], port: str) -> tuple[str, str]:
+    """Two programs that meet on a TCP port. Both must succeed; returns what each printed."""
+    with converse(server_argv) as server:
+        wait_for_tcp(server, port)
+        client_text = run(client_argv).stdout
+        server_text = rest_of(server)
+        assert server.process.returncode == 0, f"the server's status: {server.process.returncode}"
+    return server_text, client_text

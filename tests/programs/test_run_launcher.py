@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""What "prdma run" does before its program starts, and what it leaves alone."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import case, converse, expect, expect_refusal, main, run, skip, tool
+from launcher import launched, reachable_build, user_prdma
+
+
+def refused_with(status, argv, pattern):
+    result = run(argv, status=status)
+    assert result.stdout == "" and len(result.stderr.splitlines()) == 1
+    expect(pattern, result.stderr)
+
+
+@case
+def status_and_output_are_the_programs():
+    result = run(launched("sh", "-c", "cat; echo err >&2; exit 42"), status=42, stdin="in\n")
+    assert (result.stdout, result.stderr) == ("in\n", "err\n")
+    words = ["--drop", "-j", "--", "help", "a b", ""]
+    assert run(user_prdma("run", "printf", "%s|", *words)).stdout == "|".join(words) + "|"
+
+
+@case
+def signals_reach_the_program():
+    with converse(launched("sh", "-c", "echo $$; exec sleep 60")) as program:
+        assert int(program.expect(r"(\d+)\n")[1]) == program.process.pid
+        program.process.terminate()
+        program.expect_exit(-signal.SIGTERM)
+
+
+@case
+def the_users_libraries_are_kept():
+    show = launched("sh", "-c", 'echo "$LD_PRELOAD $LD_LIBRARY_PATH ${PRDMA_EAL-unset}"')
+    text = run(["env", "LD_PRELOAD=libm.so.6", "LD_LIBRARY_PATH=/mine", "PRDMA_EAL=x", *show]).stdout
+    expect(r"^libm.so.6:(/.*)/libprdma-preload.so \1:/mine unset$", text)
+
+
+@case
+def an_unopened_device_loads_no_dpdk():
+    maps = run(launched("cat", "/proc/self/maps")).stdout
+    assert "libprdma-preload" in maps
+    assert "libprdma-engine" not in maps and "librte_" not in maps
+
+
+@case
+def it_can_be_moved():
+    home = Path("a b").resolve()
+    for name in "apps/prdma", "lib/preload/libprdma-preload.so":
+        (home / name).parent.mkdir(parents=True)
+        shutil.copy(reachable_build() / name, home / name)
+    os.symlink(home / "apps/prdma", "link")
+    result = run(["./link", "run", "cat", "/proc/self/maps"])
+    assert str(home / "lib/preload") in result.stdout and result.stderr == ""
+    shutil.rmtree(home / "lib")
+    expect_refusal(["./link", "run", "true"], "cannot read .*libprdma-preload.so.*install")
+
+
+@case
+def bad_options():
+    for line, message in {
+        "run": "run needs a program",
+        "run --frob true": "unknown option --frob",
+        "run --drop": "--drop needs a value",
+        "run --drop 101 true": 'percentage from 0 to 100, not "101"',
+        "run --corrupt nan true": "--corrupt must be a percentage",
+        "run --drop 1 --drop 2 true": "--drop is given twice",
+        "run --delay 2s true": "--delay must be a time of up to 1s",
+        "run --seed -1 true": "--seed must be a whole number",
+        "run --fabric a/b true": "--fabric must be up to 32",
+        "run --fabric= true": "--fabric needs a value",
+        "run --pcap no/such true": "cannot write no/such",
+        "run --addr 192.0.2.1/24 true": "--addr needs a port: add --iface",
+        "run --xdp true": "--xdp needs an interface",
+        "run --iface a --port b true": "give one",
+        "run --iface a --fabric f true": "prdma serve --fabric f",
+        "run --iface absent0 true": 'no interface "absent0"',
+        "run --iface lo true": "not an Ethernet interface",
+        "run --port net_null0 true": "--port needs an address",
+        "run --port net_null0 --addr 192.0.2.1 true": "and its prefix length",
+        "run --port net_null0 --addr 192.0.2.1/33 true": "and its prefix length",
+        "run --port net_null0 --gateway router true": "--gateway must be an address",
+        "serve": "serve needs a port",
+        "serve --iface a true": 'unexpected "true"',
+    }.items():
+        expect_refusal(user_prdma(*line.split()), message)
+
+
+@case
+def programs_that_cannot_run():
+    refused_with(127, user_prdma("run", "no-such-program"), "cannot find no-such-program")
+    refused_with(126, user_prdma("run", "/etc/passwd"), "cannot run /etc/passwd")
+    subprocess.run([tool("cc"), "-static", "-xc", "-o", "static", "-"], check=True,
+                   input=b"int main(void) { return 0; }")
+    Path("script").write_text(f"#! {Path.cwd()}/static -x\n")
+    Path("script").chmod(0o755)
+    for name in "./static", "./script":
+        refused_with(126, user_prdma("run", name), "static is statically linked.*dynamically")
+    run(user_prdma("run", "env", "./static"))
+
+
+@case
+def a_setuid_program_is_refused():
+    mount = Path(tool("mount"))
+    if not mount.stat().st_mode & 0o4000 or os.statvfs(mount).f_flag & os.ST_NOSUID:
+        skip("mount is not setuid here")
+    refused_with(126, launched("mount", "--version"), "mount is setuid.*plain copy")
+
+
+main()
