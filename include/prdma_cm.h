@@ -99,7 +99,7 @@ PRDMA_API int prdma_cm_migrate_id(struct prdma_cm_id *id, struct prdma_cm_channe
 PRDMA_API void *prdma_cm_context(struct prdma_cm_id *id);
 PRDMA_API void prdma_cm_set_context(struct prdma_cm_id *id, void *context);
 
-/** A new connection inherits these from its listener, but takes the last three from its peer. */
+/** A new connection inherits these from its listener, but takes the last four from its peer. */
 enum prdma_cm_option {
 	PRDMA_CM_REUSE_ADDRESS, /**< 1 shares a port with others that do, unless one listens. */
 	PRDMA_CM_FAMILY_ONLY,	/**< 1 keeps an IPv6 wildcard from taking IPv4. */
@@ -156,8 +156,7 @@ PRDMA_API int prdma_cm_reject(struct prdma_cm_id *id, const void *private_data, 
 /** Flushes the id's QP. Both ends get DISCONNECTED, and later TIMEWAIT_EXIT. */
 PRDMA_API int prdma_cm_disconnect(struct prdma_cm_id *id);
 
-/** For a QP that the program moves itself: fills in what attr->qp_state, INIT, RTR or RTS, needs.
- */
+/** For a QP that the program moves itself: fills in what attr->qp_state (INIT to RTS) needs. */
 PRDMA_API int prdma_cm_init_qp_attr(struct prdma_cm_id *id, struct ibv_qp_attr *attr, int *mask);
 
 /** Answers CONNECT_RESPONSE, once such a QP is ready. No further event follows at this end. */

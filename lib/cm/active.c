@@ -36,6 +36,9 @@ cm_read_param(struct prdma_cm_id *id, const struct rdma_conn_param *given, uint3
 	const struct prdma_qp *qp = id_qp(id);
 	bool names_no_qp = id->ps == RDMA_PS_UDP && id->connection == NULL;
 
+	/* One that was destroyed must not be readied in place of the one that is named. */
+	if (qp == NULL)
+		id_forget_qp(id);
 	*param = given != NULL ? *given : defaults;
 	if (qp != NULL) {
 		param->qp_num = qp->ibv.qp_num;
@@ -92,7 +95,7 @@ send_req(struct cm_connection *connection)
 {
 	struct prdma_cm_id *id = connection->id;
 
-	connection->time_wait = prdma_timeout_ns(id->terms.ack_timeout);
+	connection->time_wait = cm_time_wait(id->terms.ack_timeout);
 	connection->cm->stats[CM_REQUESTS_SENT]++;
 	connection_send(connection, REQ_SENT);
 	id->state = ID_CONNECT;

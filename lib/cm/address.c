@@ -327,6 +327,11 @@ resolve_locked(struct cm *cm, struct prdma_cm_id *id, const struct sockaddr *giv
 			       "idle or bound");
 	if (ret != 0)
 		return ret;
+	/* Its port is its own only in the family that it was bound in. */
+	if (id->state == ID_ADDR_BOUND && is_wildcard(&id->source.gid) &&
+	    !covers(id, &id->source.gid, &destination.gid))
+		return REFUSE_ID(EINVAL, id, "it is bound to another IP version than that of %s",
+				 GID_TEXT(&destination.gid));
 	/* As with sockets, the wildcard is this host. */
 	if (is_wildcard(&destination.gid) && find_gid(cm->dev, &destination.gid, &port, &own) >= 0)
 		destination.gid = id->path.port_num != 0 ? id->source.gid : own;

@@ -52,6 +52,9 @@ enum {
 	CM_MAX_BACKLOG = 1024,
 	CM_MAX_ORPHANS = 65536,
 	CM_HOP_LIMIT = 64,
+	CM_DEFAULT_ACK_TIMEOUT = 17,
+	CM_SHORTEST_WAIT = 8, /* 1 ms */
+	CM_LONGEST_WAIT = 22, /* 17 s */
 	CM_OPTIONS = PRDMA_CM_RETRIES + 1,
 };
 
@@ -248,6 +251,21 @@ cm_service_id(enum rdma_port_space ps, uint16_t port)
 	return (uint64_t)ps << 16 | port;
 }
 
+/* For a time that a peer chooses. */
+static inline uint64_t
+cm_bounded_wait(unsigned int exponent)
+{
+	exponent = RTE_MAX(exponent, (unsigned int)CM_SHORTEST_WAIT);
+	return prdma_timeout_ns(RTE_MIN(exponent, (unsigned int)CM_LONGEST_WAIT));
+}
+
+/* An ACK timeout of 0 is none at all, and so says nothing of how long a packet lives. */
+static inline uint64_t
+cm_time_wait(uint8_t ack_timeout)
+{
+	return cm_bounded_wait(ack_timeout != 0 ? ack_timeout : CM_DEFAULT_ACK_TIMEOUT);
+}
+
 /* service.c */
 /* The CM of a device whose services are locked; or NULL, with the reason recorded. */
 struct cm *cm_of(struct prdma_device *dev);
@@ -360,6 +378,7 @@ id_raise(struct prdma_cm_id *id, enum event_slot slot, enum rdma_cm_event_type t
 /* qp.c */
 /* The id's QP, unless it has none or the program has destroyed it. */
 struct prdma_qp *id_qp(struct prdma_cm_id *id);
+void id_forget_qp(struct prdma_cm_id *id);
 int id_ready_qp(struct prdma_cm_id *id);
 void id_flush_qp(struct prdma_cm_id *id);
 

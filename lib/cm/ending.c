@@ -124,6 +124,7 @@ cm_take_rej(const struct cm_message *message)
 		return;
 
 	id = connection->id;
+	connection->peer_id = field_get(message->body, MSG_SENDER_ID);
 	memcpy(id->closing_data, message->body + REJ_PRIVATE_AT, sizeof(id->closing_data));
 	cm_close(id, RDMA_CM_EVENT_REJECTED, (int)field_get(message->body, REJ_REASON), NULL);
 	/* A copy of the request may still be on its way. */
@@ -179,12 +180,15 @@ cm_take_dreq(const struct cm_message *message)
 		message->cm->stats[CM_DUPLICATES]++;
 		return;
 	}
-	if (connection == NULL || connection->state < REP_SENT || connection->state > DREQ_SENT ||
+	if (connection == NULL || connection->state == REQ_RCVD || connection->state > DREQ_SENT ||
 	    (connection->id != NULL &&
 	     field_get(message->body, DREQ_RECIPIENT_QPN) != connection->id->terms.qpn)) {
 		message->cm->stats[CM_DROP_UNEXPECTED]++;
 		return;
 	}
+	/* Its REP was lost. Asking again would look like a new request. */
+	if (connection->state == REQ_SENT)
+		connection->peer_id = field_get(message->body, MSG_SENDER_ID);
 	/* Its RTU was lost. */
 	if (connection->state == REP_SENT)
 		cm_note_established(connection);

@@ -30,7 +30,7 @@ static const struct {
 	[PRDMA_CM_FAMILY_ONLY] = {"FAMILY_ONLY", 0, 0, 1},
 	[PRDMA_CM_MIN_RNR_TIMER] = {"MIN_RNR_TIMER", 0, 0, 31},
 	[PRDMA_CM_TOS] = {"TOS", 0, 0, UINT8_MAX},
-	[PRDMA_CM_ACK_TIMEOUT] = {"ACK_TIMEOUT", 17, 0, 31},
+	[PRDMA_CM_ACK_TIMEOUT] = {"ACK_TIMEOUT", CM_DEFAULT_ACK_TIMEOUT, 0, 31},
 	[PRDMA_CM_RESPONSE_TIMEOUT] = {"RESPONSE_TIMEOUT", 20, 1, 31},
 	[PRDMA_CM_RETRIES] = {"RETRIES", 15, 0, 15},
 };
@@ -119,8 +119,7 @@ destroy_id(struct prdma_object *obj)
 		id_release(obj->dev->services.cm, id);
 	for (unsigned int i = 0; i < EVENT_SLOTS; i++)
 		cm_discard_event(&id->events[i]);
-	if (id->qp != NULL)
-		restrack_put(&id->qp->obj.res);
+	id_forget_qp(id);
 	return 0;
 }
 

@@ -9,19 +9,7 @@
 enum {
 	/* What an MRA asks for: 69 s. */
 	SERVICE_TIMEOUT = 24,
-	/* A peer chooses how long we wait, but only between 1 ms and 17 s. */
-	SHORTEST_TIMEOUT = 8,
-	LONGEST_TIMEOUT = 22,
 };
-
-static uint64_t
-peers_timeout(const uint8_t *req, unsigned int field)
-{
-	int exponent = (int)field_get(req, field);
-
-	exponent = RTE_MAX(exponent, (int)SHORTEST_TIMEOUT);
-	return prdma_timeout_ns(RTE_MIN(exponent, (int)LONGEST_TIMEOUT));
-}
 
 void
 cm_send_mra(const struct cm_connection *connection, const struct cm_message *to,
@@ -162,9 +150,9 @@ read_req(struct prdma_cm_id *id, const uint8_t *req)
 	id->path.grh.traffic_class = field_get(req, REQ_TRAFFIC_CLASS);
 	id->path.sl = field_get(req, REQ_SL);
 
-	connection->timeout = peers_timeout(req, REQ_SENDER_TIMEOUT);
-	connection->peer_timeout = peers_timeout(req, REQ_RECIPIENT_TIMEOUT);
-	connection->time_wait = peers_timeout(req, REQ_ACK_TIMEOUT);
+	connection->timeout = cm_bounded_wait(field_get(req, REQ_SENDER_TIMEOUT));
+	connection->peer_timeout = cm_bounded_wait(field_get(req, REQ_RECIPIENT_TIMEOUT));
+	connection->time_wait = cm_time_wait(id->terms.ack_timeout);
 	connection->retries = field_get(req, REQ_CM_RETRIES);
 }
 

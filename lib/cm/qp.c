@@ -87,6 +87,14 @@ id_qp(struct prdma_cm_id *id)
 	return id->qp;
 }
 
+void
+id_forget_qp(struct prdma_cm_id *id)
+{
+	if (id->qp != NULL)
+		restrack_put(&id->qp->obj.res);
+	id->qp = NULL;
+}
+
 static int
 advance(const struct prdma_cm_id *id, struct prdma_qp *qp, enum ibv_qp_state first,
 	enum ibv_qp_state last)
@@ -139,8 +147,7 @@ create_qp_locked(struct prdma_cm_id *id, struct prdma_pd *pd, struct prdma_qp_in
 		prdma_destroy_qp(qp);
 		return ret;
 	}
-	if (id->qp != NULL)
-		restrack_put(&id->qp->obj.res);
+	id_forget_qp(id);
 	restrack_get(&qp->obj.res);
 	id->qp = qp;
 	return 0;
