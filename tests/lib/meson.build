@@ -2,11 +2,22 @@
 # Copyright(c) 2026 The prdma authors
 
 unit_sources += files(
-        'cm/test_connect.c',
         'base/test_fault_guard.c',
         'base/test_mem.c',
         'capture/pcapng_reader.c',
         'capture/test_capture.c',
+        'cm/side.c',
+        'cm/tap.c',
+        'cm/test_addresses.c',
+        'cm/test_connect.c',
+        'cm/test_datagrams.c',
+        'cm/test_events.c',
+        'cm/test_field_reports.c',
+        'cm/test_healing.c',
+        'cm/test_limits.c',
+        'cm/test_teardown.c',
+        'cm/test_threads.c',
+        'cm/test_wire.c',
         'restrack/test_restrack.c',
         'stats/test_counter.c',
         'stats/test_port_stats.c',
