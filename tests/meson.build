@@ -30,6 +30,7 @@ unit_sources = files(
         'support/fake_xstats.c',
         'support/log.c',
         'support/sanitizers.c',
+        'support/teardown.c',
         'support/test_support.c',
         'support/toy_driver.c',
         'support/toy_stats.c',
