@@ -47,7 +47,7 @@ heap_zalloc(const char *what, size_t size, int node)
 {
 	static atomic_flag warned = ATOMIC_FLAG_INIT;
 
-	if (!USE_LIBC_HEAP) {
+	if (!USE_LIBC_HEAP && node != PRDMA_OUTSIDE_EAL_HEAP) {
 		void *block = rte_zmalloc_socket("prdma", size, RTE_CACHE_LINE_SIZE, node);
 
 		if (block != NULL)

@@ -12,6 +12,13 @@
 
 #include <stddef.h>
 
+/*
+ * In place of a node, for small blocks that pile up and that no packet's path reads. They come
+ * from the C library: the EAL searches its free lists linearly, so the holes that such blocks leave
+ * would slow down every allocation.
+ */
+#define PRDMA_OUTSIDE_EAL_HEAP (-2)
+
 /* Zeroed and cache-aligned: from the EAL heap, and from the C library once that is full. */
 void *prdma_mem_alloc(const char *what, size_t size, int node);
 void prdma_mem_free(void *block);

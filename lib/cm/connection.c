@@ -105,7 +105,7 @@ connection_create(struct cm *cm, struct prdma_cm_id *id)
 {
 	struct cm_connection *connection;
 
-	connection = prdma_mem_alloc("a connection", sizeof(*connection), cm->dev->numa_node);
+	connection = prdma_mem_alloc("a connection", sizeof(*connection), PRDMA_OUTSIDE_EAL_HEAP);
 	if (connection == NULL)
 		return NULL;
 	connection->cm = cm;

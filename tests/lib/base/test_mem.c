@@ -57,6 +57,15 @@ Test(mem, a_block_is_in_the_eal_heap_of_its_node)
 	prdma_mem_free(block);
 }
 
+Test(mem, a_block_can_be_kept_out_of_the_eal_heap)
+{
+	void *block = prdma_mem_alloc("a block", 100, PRDMA_OUTSIDE_EAL_HEAP);
+
+	cr_assert_not_null(block);
+	cr_assert_null(rte_mem_virt2memseg_list(block));
+	prdma_mem_free(block);
+}
+
 Test(mem, a_large_array_is_outside_the_heap_untouched_and_bound_to_its_node)
 {
 	const int node = (int)rte_socket_id();
