@@ -16,7 +16,9 @@
 
 #define PORT 7471
 #define QUEUE_DEPTH 16
-#define ACK_TIMEOUT 14 /* 67 ms, which is also the length of time-wait */
+/* So that by default a run outlasts time-wait, which is 537 ms. */
+#define TIME_FACTOR 5
+#define NAP_US 100
 #define PATIENCE_SECONDS 10
 #define MAX_HOLDINGS 64
 
@@ -106,7 +108,6 @@ connect_and_disconnect(struct rig *rig)
 
 	client->id = prdma_cm_create_id(client->channel, RDMA_PS_TCP, NULL);
 	if (client->id == NULL ||
-	    prdma_cm_set_option(client->id, PRDMA_CM_ACK_TIMEOUT, ACK_TIMEOUT) < 0 ||
 	    prdma_cm_resolve_addr(client->id, NULL, (struct sockaddr *)&rig->address,
 				  PATIENCE_SECONDS * MS_PER_S) < 0)
 		return fail_as_prdma();
@@ -182,6 +183,7 @@ await_holdings(const struct rig *rig, const struct holdings *start)
 		if (now() > deadline)
 			return fail("after time-wait, %s is %" PRIu64 " and not %" PRIu64,
 				    end.items[i].name, end.items[i].value, start->items[i].value);
+		rte_delay_us_sleep(NAP_US);
 	}
 	return -1;
 }
@@ -235,7 +237,8 @@ connect_measure(struct bench *bench, const struct row *row __rte_unused, double 
 		.server.ep = &bench->loopback.ends[1],
 		.address = {AF_INET, htons(PORT), {htonl(RTE_IPV4(192, 0, 2, 2))}},
 	};
-	int result = open_rig(&rig) < 0 ? -1 : time_rounds(&rig, bench->seconds, figure);
+	int result =
+		open_rig(&rig) < 0 ? -1 : time_rounds(&rig, bench->seconds * TIME_FACTOR, figure);
 
 	if (rig.listener != NULL)
 		prdma_cm_destroy_id(rig.listener);
