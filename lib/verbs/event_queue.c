@@ -3,7 +3,6 @@
  */
 
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -22,6 +21,8 @@ event_queue_init(struct event_queue *queue)
 	}
 	pthread_mutex_init(&queue->lock, NULL);
 	TAILQ_INIT(&queue->sources);
+	queue->sleepers = 0;
+	sem_init(&queue->wakeups, 0, 0);
 	return 0;
 }
 
@@ -30,6 +31,7 @@ event_queue_fini(struct event_queue *queue)
 {
 	close(queue->fd);
 	pthread_mutex_destroy(&queue->lock);
+	sem_destroy(&queue->wakeups);
 }
 
 static struct event
@@ -54,6 +56,8 @@ enqueue(struct event_queue *queue, struct event_source *source)
 	if (TAILQ_EMPTY(&queue->sources))
 		eventfd_write(queue->fd, 1);
 	TAILQ_INSERT_TAIL(&queue->sources, source, link);
+	for (; queue->sleepers != 0; queue->sleepers--)
+		sem_post(&queue->wakeups);
 }
 
 static void
@@ -114,8 +118,8 @@ event_queue_restore(struct event_queue *queue, struct event_source *source)
 	pthread_mutex_unlock(&queue->lock);
 }
 
-static bool
-try_take(struct event_queue *queue, struct prdma_object **object, struct event *event)
+bool
+event_queue_try_take(struct event_queue *queue, struct prdma_object **object, struct event *event)
 {
 	struct event_source *source;
 
@@ -132,20 +136,32 @@ try_take(struct event_queue *queue, struct prdma_object **object, struct event *
 	return source != NULL;
 }
 
+/* It sleeps on a semaphore because the kernel never restarts a poll() after a signal's handler. */
+int
+event_queue_wait(struct event_queue *queue)
+{
+	bool empty;
+
+	if ((fcntl(queue->fd, F_GETFL) & O_NONBLOCK) != 0)
+		return REFUSE_QUIETLY(EAGAIN, "no event is waiting");
+	pthread_mutex_lock(&queue->lock);
+	empty = TAILQ_EMPTY(&queue->sources);
+	if (empty)
+		queue->sleepers++;
+	pthread_mutex_unlock(&queue->lock);
+	if (empty && sem_wait(&queue->wakeups) != 0)
+		return REFUSE_QUIETLY(EINTR, "a signal ended the wait for an event");
+	return 0;
+}
+
 int
 event_queue_take(struct event_queue *queue, struct prdma_object **object, struct event *event)
 {
-	while (!try_take(queue, object, event)) {
-		if ((fcntl(queue->fd, F_GETFL) & O_NONBLOCK) != 0)
-			return REFUSE_QUIETLY(EAGAIN, "no event is waiting");
-		if (poll(&(struct pollfd){queue->fd, POLLIN}, 1, -1) < 0) {
-			int error = errno;
+	int ret = 0;
 
-			return REFUSE_QUIETLY(error, "the wait for an event ended: %s",
-					      strerror(error));
-		}
-	}
-	return 0;
+	while (ret == 0 && !event_queue_try_take(queue, object, event))
+		ret = event_queue_wait(queue);
+	return ret;
 }
 
 bool

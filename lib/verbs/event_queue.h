@@ -14,6 +14,7 @@
  */
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
@@ -43,6 +44,8 @@ struct event_queue {
 	pthread_mutex_t lock; /* no other is taken under it */
 	TAILQ_HEAD(, event_source) sources;
 	int fd;
+	uint32_t sleepers; /* at least as many as wait for "wakeups" in vain */
+	sem_t wakeups;
 };
 
 int event_queue_init(struct event_queue *queue);
@@ -59,7 +62,16 @@ uint32_t event_queue_withhold(struct event_queue *queue, struct event_source *so
 /* Undoes that, if it was done. */
 void event_queue_restore(struct event_queue *queue, struct event_source *source);
 
-/* Waits if the descriptor blocks. */
+bool event_queue_try_take(struct event_queue *queue, struct prdma_object **object,
+			  struct event *event);
+
+/*
+ * Waits until there may be an event, as a read() of the descriptor would: it honours O_NONBLOCK and
+ * SA_RESTART, and may be cancelled.
+ */
+int event_queue_wait(struct event_queue *queue);
+
+/* Both of those, until one is taken. */
 int event_queue_take(struct event_queue *queue, struct prdma_object **object, struct event *event);
 
 /* Returns false if fewer than "count" are unacknowledged. */
