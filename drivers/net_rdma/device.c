@@ -229,6 +229,7 @@ static const struct prdma_driver_ops net_ops = {
 	.query_qp_stats = net_query_qp_stats,
 	.query_qp_status = net_query_qp_status,
 	.post_send = net_post_send,
+	.post_send_bulk = net_post_send_bulk,
 	.post_recv = net_post_recv,
 	.create_srq = net_create_srq,
 	.destroy_srq = net_destroy_srq,

@@ -164,23 +164,47 @@ queue_sends(struct net_qp *qp, struct ibv_send_wr **wr)
 	return 0;
 }
 
+/* The lane has not seen them, since its lock has been held from the first. */
+static __rte_cold void
+withdraw_sends(struct net_qp *qp, uint32_t first)
+{
+	while (qp->sq.posted != first) {
+		const struct send_wqe *wqe = work_queue_at(&qp->sq, --qp->sq.posted);
+
+		if (wqe->holds_next_hop)
+			qp_release_next_hop(qp, wqe);
+	}
+}
+
+/* Without "bad_wr" to tell how far it came, it queues all or none. */
 int
 net_post_send(struct prdma_qp *core, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct net_qp *qp = net_qp_of(core);
+	uint32_t first;
 	int ret;
 
 	lane_lock(qp->lane);
+	first = qp->sq.posted;
 	ret = queue_sends(qp, &wr);
+	if (unlikely(ret != 0)) {
+		if (bad_wr != NULL)
+			*bad_wr = wr;
+		else
+			withdraw_sends(qp, first);
+	}
 	if (unlikely(qp->state >= IBV_QPS_SQE))
 		qp_flush(qp);
 	else
 		lane_wake(qp->lane, &qp->req.task);
 	lane_unlock(qp->lane);
-
-	if (unlikely(ret != 0))
-		*bad_wr = wr;
 	return ret;
+}
+
+int
+net_post_send_bulk(struct prdma_qp *core, struct ibv_send_wr *wr)
+{
+	return net_post_send(core, wr, NULL);
 }
 
 static inline int

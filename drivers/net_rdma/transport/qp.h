@@ -203,6 +203,7 @@ int net_query_qp(struct prdma_qp *core, struct ibv_qp_attr *attr);
 
 /* post.c */
 int net_post_send(struct prdma_qp *core, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int net_post_send_bulk(struct prdma_qp *core, struct ibv_send_wr *wr);
 int net_post_recv(struct prdma_qp *core, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 
 /* failure.c */
