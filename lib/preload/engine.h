@@ -16,6 +16,8 @@
 
 #define ENGINE_LIBRARY "libprdma-engine.so"
 #define ENGINE_DEVICE_NAME "prdma0"
+/* Past any number that the kernel gives a real device. */
+#define ENGINE_UVERBS_NAME "uverbs9999"
 
 /* What the launcher tells the engine. With none of them set, it joins the default fabric. */
 

@@ -3,13 +3,25 @@
 
 shim_sources = files(
         'shim/loader.c',
+        'shim/verbs.c',
+        'shim/verbs_device.c',
 )
 engine_sources = files(
         'engine/host.c',
+        'engine/verbs_context.c',
+        'engine/verbs_cq.c',
+        'engine/verbs_datagram.c',
+        'engine/verbs_events.c',
+        'engine/verbs_memory.c',
+        'engine/verbs_qp.c',
+        'engine/verbs_query.c',
+        'engine/verbs_srq.c',
+        'engine/verbs_wr.c',
 )
 
 preload_dir = get_option('libdir') / 'prdma'
 engine_map = meson.current_source_dir() / 'engine/exports.map'
+verbs_map = meson.current_source_dir() / 'shim/verbs.map'
 
 prdma_engine = shared_module('prdma-engine', engine_sources,
         dependencies: prdma_internal_dep,
@@ -22,8 +34,19 @@ prdma_engine = shared_module('prdma-engine', engine_sources,
 prdma_preload = shared_library('prdma-preload', shim_sources,
         include_directories: lib_includes,
         dependencies: [dependency('libibverbs'), dependency('dl'), threads],
+        # It names no symbol of libibverbs, yet needs it behind itself to pass calls on to.
+        override_options: 'b_asneeded=false',
+        link_args: ['-Wl,--no-as-needed', '-Wl,--version-script=' + verbs_map],
+        link_depends: verbs_map,
         gnu_symbol_visibility: 'hidden',
         build_rpath: '$ORIGIN',
         install_rpath: '$ORIGIN',
         install: true,
         install_dir: preload_dir)
+
+# A preload has no effect on dlopen("libibverbs.so"), so the launcher has that find the shim.
+verbs_link = custom_target(output: 'libibverbs.so',
+        command: ['ln', '-sf', 'libprdma-preload.so', '@OUTPUT@'],
+        depends: prdma_preload,
+        build_by_default: true)
+install_symlink('libibverbs.so', pointing_to: 'libprdma-preload.so', install_dir: preload_dir)

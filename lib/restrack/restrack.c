@@ -51,11 +51,22 @@ restrack_entry_init(struct restrack_entry *entry, void (*release)(struct restrac
 	entry->release = release;
 }
 
+static char name_of_tasks[RESTRACK_OWNER_SIZE];
+
+void
+restrack_name_tasks(const char *name)
+{
+	rte_strlcpy(name_of_tasks, name, sizeof(name_of_tasks));
+}
+
 void
 restrack_own_by_task(struct restrack_entry *entry)
 {
 	entry->owner = (struct restrack_owner){.pid = getpid()};
-	prctl(PR_GET_NAME, entry->owner.name);
+	if (name_of_tasks[0] != '\0')
+		rte_strlcpy(entry->owner.name, name_of_tasks, sizeof(entry->owner.name));
+	else
+		prctl(PR_GET_NAME, entry->owner.name);
 }
 
 void

@@ -64,6 +64,8 @@ uint32_t restrack_count(struct restrack_table *table, enum restrack_scope scope)
 /* Gives a zeroed entry its first reference. "release" frees the container at the last put. */
 void restrack_entry_init(struct restrack_entry *entry, void (*release)(struct restrack_entry *));
 void restrack_own_by_task(struct restrack_entry *entry);
+/* Has every task go by one name, whatever its thread is called. Call it before any entry exists. */
+void restrack_name_tasks(const char *name);
 void restrack_own_by_component(struct restrack_entry *entry, const char *name);
 void restrack_own_by_parent(struct restrack_entry *entry, const struct restrack_entry *parent);
 void restrack_set_id(struct restrack_entry *entry, uint32_t id);

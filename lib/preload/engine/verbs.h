@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_PRELOAD_ENGINE_VERBS_H
+#define PRDMA_PRELOAD_ENGINE_VERBS_H
+
+/*
+ * libibverbs on the core.
+ *
+ * Regions, windows and address handles are the structs inside the core's objects, since work
+ * requests name them and pass to the core as they are. Each other object is a handle that starts
+ * with libibverbs' struct and points to the core's.
+ *
+ * In a forked child, whatever was inherited is kept from the core: destroying it succeeds, and any
+ * other use gives EBADF. Contexts and PDs, which librdmacm keeps, are made anew when first used.
+ */
+
+#include <pthread.h>
+
+#include "preload/engine/host.h"
+#include "preload/verbs.h"
+
+struct context_handle {
+	struct prdma_context *core;
+	atomic_uint generation;
+	struct verbs_context verbs;
+};
+
+struct pd_handle {
+	struct ibv_pd ibv;
+	struct prdma_pd *core;
+	atomic_uint generation;
+};
+
+struct xrcd_handle {
+	struct ibv_xrcd ibv;
+	struct prdma_xrcd *core;
+	unsigned int generation;
+};
+
+struct channel_handle {
+	struct ibv_comp_channel ibv;
+	struct prdma_channel *core;
+	unsigned int generation;
+};
+
+/* In these three, the core's cq_context, srq_context or qp_context is the handle. */
+
+struct cq_handle {
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+	struct prdma_cq *core;
+	unsigned int generation;
+	atomic_bool just_armed; /* and not yet found empty */
+	uint32_t comp_events;	/* handed out, as are the next */
+	uint32_t async_events;
+
+	/* From ibv_start_poll() to ibv_end_poll(). */
+	bool single_threaded;
+	bool timestamps;
+	pthread_mutex_t polling;
+	struct ibv_wc current;
+	uint64_t current_ns;
+};
+
+struct srq_handle {
+	struct ibv_srq ibv;
+	struct prdma_srq *core;
+	unsigned int generation;
+	uint32_t async_events;
+};
+
+/* The requests between ibv_wr_start() and ibv_wr_complete(). */
+struct wr_batch {
+	pthread_mutex_t lock;
+	void *slots; /* each a request, and then its list or its inline data */
+	size_t stride;
+	uint32_t room;
+	uint32_t count;
+	int error;
+	struct ibv_qp_cap cap;
+	struct ibv_send_wr *last; /* what the setters fill in */
+	struct ibv_send_wr discarded;
+};
+
+struct qp_handle {
+	union {
+		struct ibv_qp ibv;
+		struct ibv_qp_ex ex;
+	};
+	struct prdma_qp *core;
+	unsigned int generation;
+	uint32_t async_events;
+	bool extended;
+	struct wr_batch batch;
+};
+
+#define HANDLE(kind, object) container_of(object, struct kind##_handle, ibv)
+
+static inline bool
+is_inherited(unsigned int generation)
+{
+	return unlikely(generation != host_generation);
+}
+
+__rte_cold int refuse_inherited(void);
+
+/* The core's object; or NULL with rte_errno, if it is inherited. */
+#define CORE(kind, object)                                                                      \
+	(is_inherited(HANDLE(kind, object)->generation) ? null_with_errno(refuse_inherited()) : \
+							  HANDLE(kind, object)->core)
+
+/* These two fail, with rte_errno, only if a child cannot make its own. */
+struct prdma_context *context_core(struct ibv_context *context);
+struct prdma_pd *pd_core(struct ibv_pd *pd);
+
+/* Refuses an object of another context, which may be a real device's and so have no handle. */
+int check_context(const struct ibv_context *context, const struct ibv_context *other,
+		  const char *field);
+
+/* CORE() of an object that a new one of "owner" is to use, and which may be missing or foreign. */
+#define RELATIVE(kind, object, owner)                                                    \
+	(check_context(owner, (object) != NULL ? (object)->context : NULL, #kind) != 0 ? \
+		 NULL :                                                                  \
+		 CORE(kind, object))
+
+/* The same question as is_inherited(), for the objects that have no handle. */
+bool object_is_inherited(struct ibv_context *context, const struct prdma_object *obj);
+
+/*
+ * Held to take an event and count it, and to destroy what events name, so that the core never has
+ * one unacknowledged. Also held to make a context or a PD anew.
+ */
+extern pthread_mutex_t handles_lock;
+
+/* Waits for the program to acknowledge the events that it was given. */
+void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *completed,
+			    uint32_t given);
+
+/* Turns the core's result into that of a verb that returns an errno. Many set errno as well. */
+static inline int
+as_errno(int ret)
+{
+	if (likely(ret == 0))
+		return 0;
+	/* The kernel's word for a limit that has been reached. */
+	errno = ret == -ENOSPC ? ENOMEM : -ret;
+	return errno;
+}
+
+/* The same, for one that returns -1. */
+static inline int
+as_minus_one(int ret)
+{
+	return as_errno(ret) == 0 ? 0 : -1;
+}
+
+/* Fails, for the reason in rte_errno, a verb that makes an object. */
+void *creation_failed(void *handle);
+
+/* Zeroed; or NULL with rte_errno. */
+void *handle_alloc(size_t size);
+
+/*
+ * The core makes system calls under its locks, and libc would let the thread be cancelled there.
+ * This puts that off until the end of the block.
+ */
+#define HOLD_CANCELLATION()                                                             \
+	__attribute__((cleanup(restore_cancellation), unused)) const int cancel_state = \
+		hold_cancellation()
+
+static inline int
+hold_cancellation(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	return state;
+}
+
+static inline void
+restore_cancellation(const int *state)
+{
+	pthread_setcancelstate(*state, NULL);
+}
+
+#define DECLARE(name) __typeof__(ibv_##name) verbs_##name;
+ENGINE_VERBS(DECLARE)
+#undef DECLARE
+__typeof__(_ibv_query_gid_ex) verbs_query_gid_ex;
+__typeof__(_ibv_query_gid_table) verbs_query_gid_table;
+
+/* Each file puts its own operations into a new context's tables. */
+void add_query_operations(struct verbs_context *verbs);
+void add_memory_operations(struct verbs_context *verbs);
+void add_cq_operations(struct verbs_context *verbs);
+void add_srq_operations(struct verbs_context *verbs);
+void add_qp_operations(struct verbs_context *verbs);
+
+/* Gives a QP the ibv_wr_ calls. Its core has room for 8 inline bytes and one element of a list. */
+void wr_batch_init(struct qp_handle *qp, const struct ibv_qp_cap *cap);
+void wr_batch_fini(struct qp_handle *qp);
+
+/* After a post that may have queued something. */
+static inline void
+drive_after_post(struct prdma_device *dev)
+{
+	progress_drive(dev);
+	progress_leave(dev, PROGRESS_WORKING);
+}
+
+#endif /* PRDMA_PRELOAD_ENGINE_VERBS_H */

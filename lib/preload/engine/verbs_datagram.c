@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* Address handles and multicast. */
+
+#include "preload/engine/verbs.h"
+
+struct ibv_ah *
+verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	HOLD_CANCELLATION();
+	struct prdma_pd *core = pd_core(pd);
+	struct prdma_ah *ah = core != NULL ? prdma_create_ah(core, attr) : NULL;
+
+	if (ah == NULL)
+		return creation_failed(NULL);
+	ah->ibv.context = pd->context;
+	ah->ibv.pd = pd;
+	ah->ibv.handle = ah->obj.res.id;
+	return &ah->ibv;
+}
+
+int
+verbs_init_ah_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc *wc,
+		      struct ibv_grh *grh, struct ibv_ah_attr *attr)
+{
+	HOLD_CANCELLATION();
+	const struct prdma_context *ctx = context_core(context);
+
+	if (ctx == NULL)
+		return as_minus_one(-rte_errno);
+	return as_minus_one(prdma_init_ah_from_wc(ctx->obj.dev, port, wc, grh, attr));
+}
+
+int
+verbs_destroy_ah(struct ibv_ah *ah)
+{
+	HOLD_CANCELLATION();
+	struct prdma_ah *core = container_of(ah, struct prdma_ah, ibv);
+
+	return object_is_inherited(ah->context, &core->obj) ? 0 : as_errno(prdma_destroy_ah(core));
+}
+
+static int
+change_membership(struct ibv_qp *qp, const union ibv_gid *group,
+		  int (*change)(struct prdma_qp *qp, const union ibv_gid *group))
+{
+	HOLD_CANCELLATION();
+	struct prdma_qp *core = CORE(qp, qp);
+	int ret = core != NULL ? change(core, group) : -rte_errno;
+
+	if (ret == 0)
+		progress_kick(core->obj.dev);
+	return as_errno(ret);
+}
+
+int
+verbs_attach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid __rte_unused)
+{
+	return change_membership(qp, group, prdma_attach_mcast);
+}
+
+/* It is part of tearing a QP down, which succeeds in a child. */
+int
+verbs_detach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid __rte_unused)
+{
+	if (is_inherited(HANDLE(qp, qp)->generation))
+		return 0;
+	return change_membership(qp, group, prdma_detach_mcast);
+}

@@ -1,0 +1,344 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* Queue pairs. verbs_wr.c has the calls that only extended ones have. */
+
+#include <netinet/in.h>
+#include <stdlib.h>
+
+#include "preload/engine/verbs.h"
+#include "verbs/core.h"
+
+enum {
+	KNOWN_INIT_BITS = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			  IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+	NEEDED_OPEN_BITS = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+
+	UD_OPERATIONS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
+	UC_OPERATIONS = UD_OPERATIONS | IBV_QP_EX_WITH_RDMA_WRITE |
+			IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_LOCAL_INV |
+			IBV_QP_EX_WITH_BIND_MW,
+	RC_OPERATIONS = UC_OPERATIONS | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ |
+			IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+			IBV_QP_EX_WITH_ATOMIC_WRITE,
+};
+
+static const uint64_t send_operations[] = {
+	[IBV_QPT_RC] = RC_OPERATIONS,
+	[IBV_QPT_UC] = UC_OPERATIONS,
+	[IBV_QPT_UD] = UD_OPERATIONS,
+	[IBV_QPT_XRC_SEND] = RC_OPERATIONS,
+};
+
+static bool
+is_extended(const struct ibv_qp_init_attr_ex *attr)
+{
+	return (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0 &&
+	       attr->qp_type != IBV_QPT_XRC_RECV;
+}
+
+static int
+check_options(const struct ibv_qp_init_attr_ex *attr)
+{
+	uint64_t possible = 0;
+
+	if ((attr->comp_mask & ~KNOWN_INIT_BITS) != 0)
+		return REFUSE(EOPNOTSUPP, "a QP's comp_mask has the unsupported bits %#x",
+			      attr->comp_mask & ~KNOWN_INIT_BITS);
+	if ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) != 0 && attr->create_flags != 0)
+		return REFUSE(EOPNOTSUPP, "none of a QP's create_flags is supported");
+	if ((unsigned int)attr->qp_type < RTE_DIM(send_operations))
+		possible = send_operations[attr->qp_type];
+	if (is_extended(attr) && (attr->send_ops_flags & ~possible) != 0)
+		return REFUSE(EOPNOTSUPP, "send_ops_flags has operations that %s lacks",
+			      prdma_qp_type_str(attr->qp_type));
+	return 0;
+}
+
+static struct prdma_qp *
+create_xrc_target(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
+		  struct prdma_qp_init_attr *init)
+{
+	struct ibv_xrcd *xrcd = (attr->comp_mask & IBV_QP_INIT_ATTR_XRCD) != 0 ? attr->xrcd : NULL;
+
+	init->comp_mask = PRDMA_QP_INIT_XRCD;
+	init->xrcd = RELATIVE(xrcd, xrcd, context);
+	return init->xrcd != NULL ? prdma_create_qp(NULL, init) : NULL;
+}
+
+static struct prdma_qp *
+create_sender(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
+	      struct prdma_qp_init_attr *init)
+{
+	struct ibv_pd *pd = (attr->comp_mask & IBV_QP_INIT_ATTR_PD) != 0 ? attr->pd : NULL;
+	bool receives = attr->qp_type != IBV_QPT_XRC_SEND;
+	struct prdma_pd *core;
+
+	if (check_context(context, pd != NULL ? pd->context : NULL, "pd") != 0 ||
+	    (init->send_cq = RELATIVE(cq, attr->send_cq, context)) == NULL ||
+	    (receives && (init->recv_cq = RELATIVE(cq, attr->recv_cq, context)) == NULL))
+		return NULL;
+	if (receives && attr->srq != NULL) {
+		init->comp_mask = PRDMA_QP_INIT_SRQ;
+		init->srq = RELATIVE(srq, attr->srq, context);
+		if (init->srq == NULL)
+			return NULL;
+	}
+	if (is_extended(attr)) {
+		init->cap.max_send_sge = RTE_MAX(init->cap.max_send_sge, 1U);
+		init->cap.max_inline_data =
+			RTE_MAX(init->cap.max_inline_data, (uint32_t)sizeof(uint64_t));
+	}
+	core = pd_core(pd);
+	return core != NULL ? prdma_create_qp(core, init) : NULL;
+}
+
+/* The reference lets the handle of an XRC QP outlive the context that made the QP. */
+static struct ibv_qp *
+hand_out(struct qp_handle *qp, struct ibv_context *context, void *qp_context)
+{
+	restrack_get(&qp->core->obj.res);
+	qp->generation = host_generation;
+	qp->ibv.context = context;
+	qp->ibv.qp_context = qp_context;
+	qp->ibv.handle = qp->core->obj.res.id;
+	qp->ibv.qp_num = prdma_qp_num(qp->core);
+	qp->ibv.qp_type = qp->core->ibv.qp_type;
+	pthread_mutex_init(&qp->ibv.mutex, NULL);
+	pthread_cond_init(&qp->ibv.cond, NULL);
+	return &qp->ibv;
+}
+
+static struct ibv_qp *
+create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	HOLD_CANCELLATION();
+	struct qp_handle *qp = check_options(attr) == 0 ? handle_alloc(sizeof(*qp)) : NULL;
+	struct prdma_qp_init_attr init = {
+		.qp_type = attr->qp_type,
+		.cap = attr->cap,
+		.sq_sig_all = attr->sq_sig_all,
+		.qp_context = qp,
+	};
+
+	if (qp == NULL)
+		return creation_failed(NULL);
+	qp->core = attr->qp_type == IBV_QPT_XRC_RECV ? create_xrc_target(context, attr, &init) :
+						       create_sender(context, attr, &init);
+	if (qp->core == NULL)
+		return creation_failed(qp);
+
+	attr->cap = init.cap;
+	if (is_extended(attr))
+		wr_batch_init(qp, &init.cap);
+	qp->ibv.pd = qp->core->pd != NULL ? attr->pd : NULL;
+	qp->ibv.send_cq = qp->core->send_cq != NULL ? attr->send_cq : NULL;
+	qp->ibv.recv_cq = qp->core->recv_cq != NULL ? attr->recv_cq : NULL;
+	qp->ibv.srq = qp->core->srq != NULL ? attr->srq : NULL;
+	return hand_out(qp, context, attr->qp_context);
+}
+
+struct ibv_qp *
+verbs_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex whole = {
+		.qp_context = attr->qp_context,
+		.send_cq = attr->send_cq,
+		.recv_cq = attr->recv_cq,
+		.srq = attr->srq,
+		.cap = attr->cap,
+		.qp_type = attr->qp_type,
+		.sq_sig_all = attr->sq_sig_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	struct ibv_qp *qp = create_qp_ex(pd->context, &whole);
+
+	attr->cap = whole.cap;
+	return qp;
+}
+
+static struct prdma_qp *
+open_core(struct ibv_context *context, const struct ibv_qp_open_attr *attr)
+{
+	struct prdma_xrcd *xrcd;
+
+	if ((attr->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) != NEEDED_OPEN_BITS ||
+	    attr->qp_type != IBV_QPT_XRC_RECV)
+		return REFUSE_NULL(EINVAL, "a QP is opened by its number, xrcd and type, XRC_RECV");
+	xrcd = RELATIVE(xrcd, attr->xrcd, context);
+	return xrcd != NULL ? prdma_open_qp(xrcd, attr->qp_num) : NULL;
+}
+
+static struct ibv_qp *
+open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	HOLD_CANCELLATION();
+	struct qp_handle *qp = handle_alloc(sizeof(*qp));
+
+	if (qp == NULL || (qp->core = open_core(context, attr)) == NULL)
+		return creation_failed(qp);
+	qp->ibv.state = IBV_QPS_UNKNOWN;
+	return hand_out(qp, context,
+			(attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT) != 0 ? attr->qp_context :
+									    NULL);
+}
+
+struct ibv_qp_ex *
+verbs_qp_to_qp_ex(struct ibv_qp *qp)
+{
+	return HANDLE(qp, qp)->extended ? &HANDLE(qp, qp)->ex : NULL;
+}
+
+/*
+ * Programs written for InfiniBand name their peer by its LID alone. Ours is 0, so where the port
+ * has a loopback address that names this host.
+ */
+static void
+route_lid_to_loopback(struct prdma_device *dev, struct ibv_ah_attr *path)
+{
+	union ibv_gid loopback = gid_from_ipv4(htonl(INADDR_LOOPBACK)), gid;
+
+	if (path->is_global || path->dlid != 0)
+		return;
+	for (unsigned int index = 0; index < dev->gid_count; index++) {
+		if (port_gid(dev, 1, index, &gid) && gid_equal(&gid, &loopback)) {
+			path->is_global = 1;
+			path->grh =
+				(struct ibv_global_route){gid, .sgid_index = index, .hop_limit = 1};
+			return;
+		}
+	}
+}
+
+int
+verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	HOLD_CANCELLATION();
+	struct prdma_qp *core = CORE(qp, qp);
+	struct ibv_qp_attr wanted = {0};
+	int ret;
+
+	if (core == NULL)
+		return as_errno(-rte_errno);
+	/* A program built before rate_limit was added has a shorter struct. */
+	memcpy(&wanted, attr, offsetof(struct ibv_qp_attr, rate_limit));
+	if ((mask & IBV_QP_AV) != 0)
+		route_lid_to_loopback(core->obj.dev, &wanted.ah_attr);
+	ret = prdma_modify_qp(core, &wanted, mask);
+	if (ret != 0)
+		return as_errno(ret);
+	if ((mask & IBV_QP_STATE) != 0)
+		qp->state = attr->qp_state;
+	progress_kick(core->obj.dev);
+	return 0;
+}
+
+int
+verbs_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init)
+{
+	HOLD_CANCELLATION();
+	struct prdma_qp *core = CORE(qp, qp);
+	struct ibv_qp_attr now;
+	int ret;
+
+	if (core == NULL)
+		return as_errno(-rte_errno);
+	ret = prdma_query_qp(core, &now);
+	if (ret != 0)
+		return as_errno(ret);
+	memcpy(attr, &now,
+	       (mask & IBV_QP_RATE_LIMIT) != 0 ? sizeof(now) :
+						 offsetof(struct ibv_qp_attr, rate_limit));
+	if ((mask & IBV_QP_STATE) != 0)
+		qp->state = now.qp_state;
+	*init = (struct ibv_qp_init_attr){
+		.qp_context = qp->qp_context,
+		.send_cq = qp->send_cq,
+		.recv_cq = qp->recv_cq,
+		.srq = qp->srq,
+		.cap = now.cap,
+		.qp_type = qp->qp_type,
+		.sq_sig_all = core->sq_sig_all,
+	};
+	return 0;
+}
+
+static int
+release_core(struct qp_handle *qp)
+{
+	struct prdma_qp *core = qp->core;
+	int ret;
+
+	pthread_mutex_lock(&handles_lock);
+	ret = prdma_destroy_qp(core);
+	if (ret == 0 && core->ibv.qp_context == qp)
+		core->ibv.qp_context = NULL;
+	pthread_mutex_unlock(&handles_lock);
+	/* With ENOENT, it went with the context that made it. */
+	if (ret != 0 && ret != -ENOENT)
+		return ret;
+	progress_kick(core->obj.dev);
+	restrack_put(&core->obj.res);
+	return 0;
+}
+
+int
+verbs_destroy_qp(struct ibv_qp *qp)
+{
+	HOLD_CANCELLATION();
+	struct qp_handle *handle = HANDLE(qp, qp);
+
+	if (!is_inherited(handle->generation)) {
+		int ret = release_core(handle);
+
+		if (ret != 0)
+			return as_errno(ret);
+		await_acknowledgements(&qp->mutex, &qp->cond, &qp->events_completed,
+				       handle->async_events);
+		wr_batch_fini(handle);
+	}
+	free(handle);
+	return 0;
+}
+
+static int
+post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	HOLD_CANCELLATION();
+	const struct qp_handle *handle = HANDLE(qp, qp);
+	int ret;
+
+	if (is_inherited(handle->generation)) {
+		if (bad_wr != NULL)
+			*bad_wr = wr;
+		return as_errno(refuse_inherited());
+	}
+	ret = prdma_post_send(handle->core, wr, bad_wr);
+	drive_after_post(handle->core->obj.dev);
+	return as_errno(ret);
+}
+
+/* A receive gives the lane nothing to do. */
+static int
+post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	HOLD_CANCELLATION();
+	const struct qp_handle *handle = HANDLE(qp, qp);
+
+	if (!is_inherited(handle->generation))
+		return as_errno(prdma_post_recv(handle->core, wr, bad_wr));
+	if (bad_wr != NULL)
+		*bad_wr = wr;
+	return as_errno(refuse_inherited());
+}
+
+void
+add_qp_operations(struct verbs_context *verbs)
+{
+	verbs->context.ops.post_send = post_send;
+	verbs->context.ops.post_recv = post_recv;
+	verbs->create_qp_ex = create_qp_ex;
+	verbs->open_qp = open_qp;
+}
