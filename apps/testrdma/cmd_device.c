@@ -128,8 +128,9 @@ show_resource(const struct prdma_res_info *info)
 {
 	char owner[ESCAPED_SIZE(sizeof(info->owner))];
 
-	printf("%-10s %6u %6u %8d  %-16s", prdma_res_type_str(info->type), info->id, info->users,
-	       info->pid, escape(owner, info->owner));
+	printf("%-10s %6u %6u %8d  %-16s", prdma_res_type_str(info->type),
+	       info->type == PRDMA_RES_QP ? info->qp_num : info->id, info->users, info->pid,
+	       escape(owner, info->owner));
 	print_resource_details(info);
 }
 

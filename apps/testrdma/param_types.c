@@ -74,7 +74,8 @@ parse_socket(const struct param *param, const char *word, union value *value)
 	uint64_t port;
 
 	if (colon != NULL)
-		memcpy(address, word + is_ipv6, colon - word - (is_ipv6 ? strlen("[]") : 0));
+		snprintf(address, sizeof(address), "%.*s", (int)(colon - word) - 2 * is_ipv6,
+			 word + is_ipv6);
 	value->socket.ipv6 = (struct sockaddr_in6){.sin6_family = is_ipv6 ? AF_INET6 : AF_INET};
 	if (colon == NULL ||
 	    (is_ipv6 ? inet_pton(AF_INET6, address, &value->socket.ipv6.sin6_addr) :

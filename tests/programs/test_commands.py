@@ -52,6 +52,7 @@ def tour() -> None:
         r"^000040 .* BBBBBBBB$",
         r"^  state +ERR\n  cause +\S",
         r"^qp +\d+ +0 +0 +tour +pd \d+ RC ERR",
+        r"^qp +1 +0 +0 +mad ",
         r"^lane 0 +lcore 0$",
         r"^active_mtu +4096$",
         r"^0 +::ffff:192\.0\.2\.2$",
