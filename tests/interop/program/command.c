@@ -111,7 +111,8 @@ command_meet(const struct side *side, const char *server, const char *ready, con
 	}
 	start(&background, side, server);
 	setenv("ready", ready, 1);
-	command_run(side, "until eval \"$ready\"; do sleep 0.05; done");
+	/* The guest has one slow CPU, which the server needs for starting. */
+	command_run(side, "until sleep 0.2 && eval \"$ready\"; do :; done");
 	control_barrier();
 	control_barrier();
 	finish(&background);
