@@ -82,8 +82,8 @@ struct mad_port {
 	struct mad_queue waiting;    /* for room in the send queue */
 	struct mad_queue unresolved; /* for their next hop */
 	struct mad_queue posted;
-	struct mad_queue local; /* sent on QP 0, and so to be received here */
-	struct mad_queue ended; /* for their completion to be told */
+	/* In order: SMPs that are to be received here, and ended sends that are to complete. */
+	struct mad_queue deferred;
 	uint32_t receives;
 	uint32_t sends_posted;
 	uint32_t unresolved_count;

@@ -93,8 +93,7 @@ init_port(struct mad_port *port, struct prdma_device *dev, uint8_t number)
 	TAILQ_INIT(&port->waiting);
 	TAILQ_INIT(&port->unresolved);
 	TAILQ_INIT(&port->posted);
-	TAILQ_INIT(&port->local);
-	TAILQ_INIT(&port->ended);
+	TAILQ_INIT(&port->deferred);
 	TAILQ_INIT(&port->senders);
 	TAILQ_INIT(&port->receivers);
 }
@@ -130,7 +129,7 @@ static void
 stop_port(struct mad_port *port)
 {
 	struct mad_queue *queues[] = {
-		&port->receiving, &port->waiting, &port->unresolved, &port->posted, &port->local,
+		&port->receiving, &port->waiting, &port->unresolved, &port->posted, &port->deferred,
 	};
 
 	while (!LIST_EMPTY(&port->agents))

@@ -206,8 +206,12 @@ take_completion(struct mad_port *port, const struct ibv_wc *wc)
 }
 
 static void
-deliver_local(struct mad_port *port, struct mad_buffer *buffer)
+run_deferred(struct mad_port *port, struct mad_buffer *buffer)
 {
+	if (buffer->send.ended) {
+		mad_complete_send(port, buffer);
+		return;
+	}
 	mad_buffer_move(buffer, NULL);
 	mad_dispatch(port, &(struct prdma_mad){buffer->data, buffer->length, buffer->peer}, true);
 	mad_buffer_free(&port->pools, buffer);
@@ -229,15 +233,9 @@ mad_port_poll(struct mad_port *port)
 	post_waiting(port);
 	rmpp_send_more(port);
 
-	for (unsigned int i = 0; i < COMPLETIONS_PER_POLL && !TAILQ_EMPTY(&port->local); i++)
-		deliver_local(port, TAILQ_FIRST(&port->local));
-	/* A send on QP 0 completes after whatever it delivers. */
-	for (unsigned int i = 0;
-	     i < COMPLETIONS_PER_POLL && !TAILQ_EMPTY(&port->ended) && TAILQ_EMPTY(&port->local);
-	     i++)
-		mad_complete_send(port, TAILQ_FIRST(&port->ended));
+	for (unsigned int i = 0; i < COMPLETIONS_PER_POLL && !TAILQ_EMPTY(&port->deferred); i++)
+		run_deferred(port, TAILQ_FIRST(&port->deferred));
 
-	if (count == COMPLETIONS_PER_POLL || !TAILQ_EMPTY(&port->local) ||
-	    !TAILQ_EMPTY(&port->ended))
+	if (count == COMPLETIONS_PER_POLL || !TAILQ_EMPTY(&port->deferred))
 		services_wake(port->dev);
 }

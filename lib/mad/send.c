@@ -38,9 +38,9 @@ copy_to_buffer(struct mad_port *port, const struct prdma_mad_address *to, const 
 }
 
 static void
-queue_locally(struct mad_port *port, struct mad_buffer *buffer)
+defer(struct mad_port *port, struct mad_buffer *buffer)
 {
-	mad_buffer_move(buffer, &port->local);
+	mad_buffer_move(buffer, &port->deferred);
 	services_wake(port->dev);
 }
 
@@ -51,7 +51,7 @@ mad_send_once(struct mad_port *port, const struct prdma_mad_address *to, const v
 	struct mad_buffer *buffer = copy_to_buffer(port, to, mad, length);
 
 	if (buffer != NULL)
-		(is_local(mad) ? queue_locally : mad_transmit)(port, buffer);
+		(is_local(mad) ? defer : mad_transmit)(port, buffer);
 }
 
 void
@@ -82,13 +82,6 @@ mad_complete_send(struct mad_port *port, struct mad_buffer *buffer)
 		agent->attr.complete(agent, agent->attr.arg, &completion);
 }
 
-static void
-queue_completion(struct mad_port *port, struct mad_buffer *buffer)
-{
-	mad_buffer_move(buffer, &port->ended);
-	services_wake(port->dev);
-}
-
 /* Whatever comes first decides how it ends. */
 void
 mad_end_send(struct mad_port *port, struct mad_buffer *buffer, enum ibv_wc_status status)
@@ -104,7 +97,7 @@ mad_end_send(struct mad_port *port, struct mad_buffer *buffer, enum ibv_wc_statu
 		rmpp_free_sender(port, buffer);
 	mad_withdraw(port, buffer);
 	if (buffer->queue == NULL)
-		queue_completion(port, buffer);
+		defer(port, buffer);
 }
 
 void
@@ -115,7 +108,7 @@ mad_transmitted(struct mad_port *port, struct mad_buffer *buffer, enum ibv_wc_st
 	if (send->agent == NULL)
 		mad_buffer_free(&port->pools, buffer);
 	else if (send->ended)
-		queue_completion(port, buffer);
+		defer(port, buffer);
 	else if (status != IBV_WC_SUCCESS || !send->awaits_response)
 		mad_end_send(port, buffer, status);
 }
@@ -135,7 +128,7 @@ loop_back(struct mad_port *port, struct mad_buffer *buffer)
 	if (result == PRDMA_MAD_SUCCESS)
 		delivery = copy_to_buffer(port, NULL, mad.data, mad.length);
 	if (delivery != NULL)
-		queue_locally(port, delivery);
+		defer(port, delivery);
 	if ((result & PRDMA_MAD_CONSUMED) != 0)
 		buffer->send.awaits_response = false;
 	else if (delivery == NULL)
@@ -162,10 +155,10 @@ time_out(void *dev, struct timer *timer)
 	services_start_timer(dev, timer, send->timeout);
 	if (send->rmpp != NULL)
 		rmpp_go_back(port, buffer);
-	else if (is_local(mad_header(buffer)))
-		loop_back(port, buffer);
-	else if (buffer->queue == NULL)
+	else if (!is_local(mad_header(buffer)) && buffer->queue == NULL)
 		mad_transmit(port, buffer);
+	else if (is_local(mad_header(buffer)) && loop_back(port, buffer) == 0)
+		mad_transmitted(port, buffer, IBV_WC_SUCCESS);
 }
 
 static bool
