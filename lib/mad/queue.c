@@ -23,6 +23,14 @@ sge_of(const struct mad_port *port, const void *start, uint32_t length)
 	return (struct ibv_sge){(uintptr_t)start, length, prdma_mr_lkey(port->mr)};
 }
 
+/* A timer that is running is left alone, or a busy port would put it off for ever. */
+static void
+recheck_soon(struct mad_port *port)
+{
+	if (port->recheck.deadline == 0)
+		services_start_timer(port->dev, &port->recheck, RECHECK_PERIOD);
+}
+
 void
 mad_post_receives(struct mad_port *port)
 {
@@ -41,7 +49,7 @@ mad_post_receives(struct mad_port *port)
 			}
 			mad_buffer_free(&port->pools, buffer);
 		}
-		services_start_timer(port->dev, &port->recheck, RECHECK_PERIOD);
+		recheck_soon(port);
 		return;
 	}
 }
@@ -116,8 +124,7 @@ park(struct mad_port *port, struct mad_buffer *buffer)
 		fail(port, TAILQ_FIRST(&port->unresolved), MAD_DROP_NO_NEIGHBOUR);
 	port->unresolved_count++;
 	mad_buffer_move(buffer, &port->unresolved);
-	if (port->recheck.deadline == 0)
-		services_start_timer(port->dev, &port->recheck, RECHECK_PERIOD);
+	recheck_soon(port);
 }
 
 static void
@@ -155,7 +162,7 @@ release_resolved(struct mad_port *port)
 }
 
 void
-mad_recheck_unresolved(void *dev, struct timer *timer)
+mad_recheck_unresolved(void *dev __rte_unused, struct timer *timer)
 {
 	struct mad_port *port = container_of(timer, struct mad_port, recheck);
 
@@ -163,7 +170,7 @@ mad_recheck_unresolved(void *dev, struct timer *timer)
 	post_waiting(port);
 	mad_post_receives(port);
 	if (port->unresolved_count != 0)
-		services_start_timer(dev, timer, RECHECK_PERIOD);
+		recheck_soon(port);
 }
 
 void
@@ -183,6 +190,13 @@ mad_transmit(struct mad_port *port, struct mad_buffer *buffer)
 	post_waiting(port);
 }
 
+/* A send that fails stops a UD QP's send queue, and flushes what is behind it. */
+static void
+restart_sending(struct mad_port *port)
+{
+	prdma_modify_qp(port->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTS}, IBV_QP_STATE);
+}
+
 static void
 take_completion(struct mad_port *port, const struct ibv_wc *wc)
 {
@@ -198,6 +212,8 @@ take_completion(struct mad_port *port, const struct ibv_wc *wc)
 		if (wc->status != IBV_WC_WR_FLUSH_ERR)
 			mad_post_receives(port);
 	} else {
+		if (wc->status != IBV_WC_SUCCESS && wc->status != IBV_WC_WR_FLUSH_ERR)
+			restart_sending(port);
 		port->sends_posted--;
 		port->stats[MAD_DROP_POST_FAILED] += wc->status != IBV_WC_SUCCESS;
 		mad_transmitted(port, buffer,
