@@ -165,24 +165,30 @@ mad_add_builtin(struct mad_port *port, struct prdma_mad_agent_attr attr)
 	return register_locked(port->ctx, &attr);
 }
 
-void
-mad_detach_agent(struct prdma_mad_agent *agent)
+static void
+leave_port(struct mad_port *port, struct prdma_mad_agent *agent)
 {
-	struct mad_port *port = agent->port;
 	struct mad_buffer *buffer;
 
-	if (port == NULL)
-		return;
 	agent->port = NULL;
 	LIST_REMOVE(agent, link);
 	port->agent_count--;
 	rmpp_forget_agent(port, agent);
-	/* All end before the first callback, which may unregister the agent. */
 	TAILQ_FOREACH(buffer, &agent->sends, send.in_agent)
 		mad_end_send(port, buffer, IBV_WC_WR_FLUSH_ERR);
+}
+
+/* A completion may unregister the agent, and that inner call then completes the rest. */
+void
+mad_detach_agent(struct prdma_mad_agent *agent)
+{
+	struct mad_port *ports = agent->obj.dev->services.mad_ports;
+
+	if (agent->port != NULL)
+		leave_port(agent->port, agent);
 	restrack_get(&agent->obj.res);
 	while (!TAILQ_EMPTY(&agent->sends))
-		mad_complete_send(port, TAILQ_FIRST(&agent->sends));
+		mad_complete_send(&ports[agent->attr.port - 1], TAILQ_FIRST(&agent->sends));
 	restrack_put(&agent->obj.res);
 }
 

@@ -132,8 +132,6 @@ stop_port(struct mad_port *port)
 		&port->receiving, &port->waiting, &port->unresolved, &port->posted, &port->deferred,
 	};
 
-	while (!LIST_EMPTY(&port->agents))
-		mad_detach_agent(LIST_FIRST(&port->agents));
 	services_stop_timer(port->dev, &port->recheck);
 	if (port->qp != NULL)
 		object_destroy(&port->qp->obj);
@@ -168,6 +166,10 @@ stop(struct prdma_device *dev, void *arg __rte_unused, void *data __rte_unused)
 		unsent += ports[i].sends_posted;
 	for (; unsent != 0 && dev->ops.poll_lane != NULL; unsent /= 2)
 		dev->ops.poll_lane(dev, 0);
+	/* No port stops before the last callback, which may use any. */
+	for (unsigned int i = 0; i < port_count(dev); i++)
+		while (!LIST_EMPTY(&ports[i].agents))
+			mad_detach_agent(LIST_FIRST(&ports[i].agents));
 	for (unsigned int i = 0; i < port_count(dev); i++)
 		stop_port(&ports[i]);
 	dev->services.mad_ports = NULL;
