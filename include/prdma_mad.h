@@ -182,7 +182,8 @@ PRDMA_API struct prdma_probe *prdma_start_probe(struct prdma_context *ctx,
  *   sizeof(*result)
  * @return
  *   0; -EINPROGRESS until lane 0 has been polled enough; or -ETIMEDOUT, -EHOSTUNREACH, -EOPNOTSUPP
- *   from a peer without that agent, or -EBADMSG for a wrong answer.
+ *   from a peer without that agent, -EBUSY or -ECONNABORTED from one without room, -EBADMSG for a
+ *   wrong answer, or what prdma_mad_send() gave. prdma_last_error() has the reason.
  */
 PRDMA_API int prdma_probe_result(struct prdma_probe *probe, struct prdma_probe_result *result,
 				 size_t size);

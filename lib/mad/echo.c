@@ -29,6 +29,27 @@ answer_briefly(struct mad_port *port, const struct prdma_mad *mad, uint16_t stat
 	mad_respond(port, mad, &response, RTE_MIN(mad->length, (uint32_t)sizeof(response)), status);
 }
 
+/* Anyone can ask from an address that is silent, so the oldest such echo gives way. */
+static bool
+make_room(struct prdma_mad_agent *agent, struct mad_port *port)
+{
+	struct mad_buffer *sent, *unheard = NULL;
+	unsigned int under_way = 0;
+
+	TAILQ_FOREACH(sent, &agent->sends, send.in_agent) {
+		under_way += !sent->send.ended;
+		if (unheard == NULL && rmpp_is_unheard(sent))
+			unheard = sent;
+	}
+	if (under_way < MOST_UNDER_WAY)
+		return true;
+	if (unheard == NULL)
+		return false;
+	port->stats[MAD_RMPP_ABANDONED]++;
+	mad_end_send(port, unheard, IBV_WC_WR_FLUSH_ERR);
+	return true;
+}
+
 /* Returns false if there is no room for it now. */
 static bool
 send_back(struct prdma_mad_agent *agent, struct mad_port *port, const struct prdma_mad *mad)
@@ -50,7 +71,7 @@ send_back(struct prdma_mad_agent *agent, struct mad_port *port, const struct prd
 		copy->method = UMAD_METHOD_GET_RESP;
 		copy->status = 0;
 		copy->base_version = UMAD_BASE_VERSION;
-		sent = agent->send_count < MOST_UNDER_WAY && prdma_mad_send(agent, &send) == 0;
+		sent = make_room(agent, port) && prdma_mad_send(agent, &send) == 0;
 	} else {
 		mad_respond(port, mad, copy, mad->length, UMAD_STATUS_SUCCESS);
 	}

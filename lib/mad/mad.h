@@ -142,6 +142,7 @@ struct mad_port *mad_port_of(struct prdma_device *dev, uint8_t number);
 void mad_transmit(struct mad_port *port, struct mad_buffer *buffer);
 /* Takes a buffer back, unless it is posted. */
 void mad_withdraw(struct mad_port *port, struct mad_buffer *buffer);
+bool mad_knows_next_hop(const struct mad_port *port, const struct prdma_mad_address *peer);
 void mad_post_receives(struct mad_port *port);
 /* One round of all that a port has to do. */
 void mad_port_poll(struct mad_port *port);

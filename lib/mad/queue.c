@@ -117,6 +117,17 @@ address(const struct mad_port *port, const struct prdma_mad_address *peer)
 	return ah;
 }
 
+bool
+mad_knows_next_hop(const struct mad_port *port, const struct prdma_mad_address *peer)
+{
+	struct prdma_ah *ah = address(port, peer);
+	bool known = ah != NULL && ah_resolve(ah) == 0;
+
+	if (ah != NULL)
+		prdma_destroy_ah(ah);
+	return known;
+}
+
 static void
 park(struct mad_port *port, struct mad_buffer *buffer)
 {

@@ -96,6 +96,18 @@ mad_deliver(struct mad_port *port, struct prdma_mad_agent *agent, struct prdma_m
 		agent->attr.receive(agent, agent->attr.arg, mad);
 }
 
+/* RMPP's ACK, STOP and ABORT of a response have the method of a Get, but ask nothing. */
+static bool
+asks_for_answer(const struct prdma_mad *mad)
+{
+	const struct umad_rmpp_packet *packet = mad->data;
+
+	if (rmpp_is_active(packet, mad->length) && packet->rmpp_hdr.rmpp_type != RMPP_DATA)
+		return false;
+	return packet->mad_hdr.method == UMAD_METHOD_GET ||
+	       packet->mad_hdr.method == UMAD_METHOD_SET;
+}
+
 void
 mad_dispatch(struct mad_port *port, struct prdma_mad *mad, bool answer)
 {
@@ -111,7 +123,7 @@ mad_dispatch(struct mad_port *port, struct prdma_mad *mad, bool answer)
 		mad_deliver(port, agent, mad);
 	else if (mad_is_response(header))
 		port->stats[MAD_DROP_UNSOLICITED]++;
-	else if (answer && (header->method == UMAD_METHOD_GET || header->method == UMAD_METHOD_SET))
+	else if (answer && asks_for_answer(mad))
 		answer_unclaimed(port, mad);
 	else
 		port->stats[MAD_DROP_UNCLAIMED]++;

@@ -85,6 +85,8 @@ int rmpp_start_sender(struct mad_port *port, struct mad_buffer *buffer,
 void rmpp_free_sender(struct mad_port *port, struct mad_buffer *buffer);
 /* Sends what the windows allow, while the send queue has room to spare. */
 void rmpp_send_more(struct mad_port *port);
+/* Whether a send is an RMPP transfer of which the peer has acknowledged nothing. */
+bool rmpp_is_unheard(const struct mad_buffer *buffer);
 void rmpp_go_back(struct mad_port *port, struct mad_buffer *buffer);
 /* Returns false unless the MAD is an ACK, STOP or ABORT for one of our transfers. */
 bool rmpp_sender_takes(struct mad_port *port, const struct prdma_mad *mad);

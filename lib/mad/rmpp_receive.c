@@ -66,8 +66,10 @@ refuse(struct mad_port *port, const struct prdma_mad_address *peer, const void *
 static void
 abandon(struct rmpp_receiver *receiver, enum rmpp_status status)
 {
+	bool is_our_limit = status == RMPP_NO_RESOURCES || status == RMPP_TOOK_TOO_LONG;
+
 	if (!is_finished(receiver)) {
-		receiver->port->stats[MAD_RMPP_ABANDONED]++;
+		receiver->port->stats[is_our_limit ? MAD_RMPP_ABANDONED : MAD_RMPP_ABORTED]++;
 		refuse(receiver->port, &receiver->peer, &receiver->first, status);
 	}
 	forget(receiver);

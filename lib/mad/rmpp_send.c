@@ -122,6 +122,12 @@ rmpp_send_more(struct mad_port *port)
 	}
 }
 
+bool
+rmpp_is_unheard(const struct mad_buffer *buffer)
+{
+	return buffer->send.rmpp != NULL && buffer->send.rmpp->acked == 0;
+}
+
 void
 rmpp_go_back(struct mad_port *port, struct mad_buffer *buffer)
 {

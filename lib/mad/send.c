@@ -136,6 +136,15 @@ loop_back(struct mad_port *port, struct mad_buffer *buffer)
 	return 0;
 }
 
+static bool
+never_left(const struct mad_port *port, const struct mad_buffer *buffer)
+{
+	/* Segments have buffers of their own. */
+	if (rmpp_is_unheard(buffer))
+		return !mad_knows_next_hop(port, &buffer->peer);
+	return buffer->queue == &port->unresolved;
+}
+
 static void
 time_out(void *dev, struct timer *timer)
 {
@@ -146,8 +155,8 @@ time_out(void *dev, struct timer *timer)
 	if (send->retries_used == send->retries) {
 		port->stats[MAD_TIMEOUTS]++;
 		mad_end_send(port, buffer,
-			     buffer->queue == &port->unresolved ? IBV_WC_RETRY_EXC_ERR :
-								  IBV_WC_RESP_TIMEOUT_ERR);
+			     never_left(port, buffer) ? IBV_WC_RETRY_EXC_ERR :
+							IBV_WC_RESP_TIMEOUT_ERR);
 		return;
 	}
 	send->retries_used++;
