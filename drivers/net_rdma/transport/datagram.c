@@ -39,6 +39,9 @@ net_resolve_ah(struct prdma_ah *core)
 		return 0;
 	lane_lock(lane);
 	ready = lane->link != NULL && path_is_ready(lane, path);
+	/* No poll may follow to send the question, and its buffer would then be lost. */
+	if (lane->tx_count != 0)
+		lane_flush(lane);
 	lane_unlock(lane);
 	if (ready)
 		return 0;
