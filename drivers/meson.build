@@ -3,14 +3,23 @@
 
 driver_includes = include_directories('net_rdma')
 driver_sources = files(
+        'net_rdma/attach.c',
         'net_rdma/config.c',
         'net_rdma/counters.c',
         'net_rdma/device.c',
         'net_rdma/device_memory.c',
+        'net_rdma/fabric/addresses.c',
+        'net_rdma/fabric/bridge.c',
+        'net_rdma/fabric/device.c',
+        'net_rdma/fabric/file.c',
+        'net_rdma/fabric/leases.c',
+        'net_rdma/fabric/link.c',
+        'net_rdma/fabric/members.c',
         'net_rdma/id_table.c',
         'net_rdma/lane/lane.c',
         'net_rdma/link/ethdev_io.c',
         'net_rdma/link/ethdev_port.c',
+        'net_rdma/link/impair.c',
         'net_rdma/link/pool.c',
         'net_rdma/link/tap.c',
         'net_rdma/link/xstats.c',

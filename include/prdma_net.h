@@ -17,7 +17,8 @@ extern "C" {
 #endif
 
 /**
- * Takes over a stopped ethdev, starts it, and registers a device on it.
+ * Takes over a stopped ethdev, starts it, and registers a device on it. With "fabric=NAME" the
+ * device is on that local fabric instead, and works whether or not the process has started the EAL.
  *
  * @param devargs
  *   Such as "port=0000:03:00.0,addr=192.0.2.1/24,mtu=4200,lanes=2". doc/devargs.md has the keys.

@@ -3,6 +3,7 @@
 
 lib_includes = include_directories('.')
 lib_sources = files(
+        'base/eal.c',
         'base/fault_guard.c',
         'base/log.c',
         'base/mem.c',
@@ -19,6 +20,7 @@ lib_sources = files(
         'cm/passive.c',
         'cm/qp.c',
         'cm/service.c',
+        'cm/sharing.c',
         'cm/sidr.c',
         'mad/agent.c',
         'mad/buffer.c',
@@ -32,6 +34,7 @@ lib_sources = files(
         'mad/rmpp_send.c',
         'mad/send.c',
         'mad/sma.c',
+        'progress/progress.c',
         'restrack/restrack.c',
         'stats/counter.c',
         'stats/hw_stats.c',
@@ -43,6 +46,7 @@ lib_sources = files(
         'telemetry/reply.c',
         'telemetry/request.c',
         'telemetry/res.c',
+        'telemetry/server.c',
         'telemetry/stats.c',
         'verbs/context.c',
         'verbs/cq.c',

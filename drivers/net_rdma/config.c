@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "config.h"
 #include "id_table.h"
-#include "link/link.h"
+#include "link/impair.h"
 #include "wire/headers.h"
 
 enum {
@@ -87,6 +87,20 @@ parse_text(struct net_config *config, const struct key *key, const char *value)
 {
 	if (rte_strscpy(member(config, key), value, key->most) < 0)
 		return REFUSE_VALUE(key, value, "give at most %u characters", key->most - 1);
+	return 0;
+}
+
+/* It becomes part of a file's name. */
+static int
+parse_fabric(struct net_config *config, const struct key *key, const char *value)
+{
+	static const char allowed[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+
+	if (value[strspn(value, allowed)] != '\0' ||
+	    rte_strscpy(member(config, key), value, NET_FABRIC_NAME_SIZE) < 0)
+		return REFUSE_VALUE(key, value, "give up to %d letters, digits and \"_-.\"",
+				    NET_FABRIC_NAME_SIZE - 1);
 	return 0;
 }
 
@@ -194,6 +208,8 @@ parse_icrc(struct net_config *config, const struct key *key, const char *value)
 
 static const struct key keys[] = {
 	TEXT(port),
+	{MEMBER(fabric, parse_fabric)},
+	{MEMBER(serve, parse_fabric)},
 	TEXT(name),
 	{"addr", parse_address, .repeats = true},
 	{"gateway", parse_gateway, .repeats = true},
@@ -209,6 +225,9 @@ static const struct key keys[] = {
 	NUMBER(window,		128,	 2,	1 << 16),
 	{MEMBER(drop_rx, parse_percent)},
 	{MEMBER(drop_tx, parse_percent)},
+	{MEMBER(reorder, parse_percent)},
+	{MEMBER(corrupt, parse_percent)},
+	NUMBER(delay,		0,	 0,	10 * 1000 * 1000),
 	NUMBER(seed,		1,	 0,	UINT32_MAX),
 	NUMBER(max_qp,		1 << 18, 1,	ID_TABLE_MAX_ENTRIES),
 	NUMBER(max_mr,		1 << 20, 1,	ID_TABLE_MAX_ENTRIES / 2),
@@ -239,7 +258,7 @@ static const struct key keys[] = {
 static int
 refuse_unknown(const char *name)
 {
-	char known[400];
+	char known[512];
 	size_t used = 0;
 
 	for (unsigned int i = 0; i < RTE_DIM(keys) && used < sizeof(known); i++)
@@ -296,6 +315,17 @@ check_gateway(const struct net_config *config, const struct ip_address *gateway)
 	return 0;
 }
 
+static int
+check_fabric(const struct net_config *config)
+{
+	if (config->port[0] != '\0' || config->serve[0] != '\0' || config->address_count != 0 ||
+	    config->gateway_count != 0 || config->mtu != 0 ||
+	    !rte_is_zero_ether_addr(&config->mac) || config->icrc != ICRC_CHECK)
+		return REFUSE(EINVAL, "devargs: a fabric has its own link: leave out port, serve, "
+				      "addr, gateway, mtu, mac and icrc");
+	return 0;
+}
+
 int
 net_config_parse(struct net_config *config, const char *devargs)
 {
@@ -318,8 +348,19 @@ net_config_parse(struct net_config *config, const char *devargs)
 	if (ret != 0)
 		return ret;
 
+	if (config->lanes > 1 &&
+	    (config->fabric[0] != '\0' || config->serve[0] != '\0' || impairment_is_wanted(config)))
+		return REFUSE(EINVAL, "devargs: fabric, serve, reorder, corrupt and delay have one "
+				      "lane: leave out lanes");
+	if (config->fabric[0] != '\0')
+		return check_fabric(config);
+	if (config->serve[0] != '\0' && config->icrc != ICRC_CHECK)
+		return REFUSE(EINVAL,
+			      "devargs: a fabric's members check every ICRC: leave out icrc");
 	if (config->port[0] == '\0')
-		return REFUSE(EINVAL, "devargs: no port: add port=NAME, the ethdev's name or id");
+		return REFUSE(
+			EINVAL,
+			"devargs: no port: add port=NAME, the ethdev's name or id, or fabric=NAME");
 	if (config->address_count == 0)
 		return REFUSE(EINVAL, "devargs: no address: add one, as in addr=192.0.2.1/24");
 	if (config->force_mtu != 0 && config->mtu == 0)

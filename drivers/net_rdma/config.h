@@ -18,19 +18,21 @@ enum {
 	NET_MAX_SGE = 32,
 	NET_MAX_ADDRESSES = 16,
 	NET_PORT_NAME_SIZE = 64,
+	NET_FABRIC_NAME_SIZE = 33,
 };
 
 /* An address of ours. For IPv4, the prefix counts the 96 bits that map it. */
 struct local_address {
 	struct ip_address ip;
 	uint8_t prefix_len;
-	uint16_t vlan; /* 0 for untagged */
+	bool local_only; /* on a fabric, one that no port serves */
+	uint16_t vlan;	 /* 0 for untagged */
 };
 
 static inline bool
 is_neighbour_of(const struct local_address *us, const struct ip_address *ip)
 {
-	return ip_is_ipv4(ip) == ip_is_ipv4(&us->ip) &&
+	return !us->local_only && ip_is_ipv4(ip) == ip_is_ipv4(&us->ip) &&
 	       (ip_is_link_local(ip) || ip_same_prefix(ip, &us->ip, us->prefix_len));
 }
 
@@ -49,6 +51,8 @@ enum icrc_policy {
 struct net_config {
 	char name[2 * PRDMA_NAME_SIZE];
 	char port[NET_PORT_NAME_SIZE];
+	char fabric[NET_FABRIC_NAME_SIZE];
+	char serve[NET_FABRIC_NAME_SIZE];
 	struct rte_ether_addr mac; /* zero for the port's own */
 	struct local_address addresses[NET_MAX_ADDRESSES];
 	uint32_t address_count;
@@ -68,6 +72,9 @@ struct net_config {
 
 	double drop_rx;
 	double drop_tx;
+	double reorder;
+	double corrupt;
+	uint32_t delay;
 	uint32_t seed;
 
 	uint32_t max_qp;

@@ -8,15 +8,14 @@
 
 #include <prdma_net.h>
 
+#include "attach.h"
+#include "base/eal.h"
 #include "counters.h"
-#include "device.h"
+#include "fabric/fabric.h"
 #include "link/ethdev.h"
 #include "query.h"
-#include "trace.h"
 #include "transport/datagram.h"
 #include "transport/qp.h"
-
-#define LINK_CHECK_PERIOD MILLISECONDS(100)
 
 void
 net_pass_lanes(struct net_device *dev)
@@ -41,36 +40,6 @@ net_unlock_lanes(struct net_device *dev)
 		lane_unlock(&dev->lanes[i]);
 }
 
-bool
-net_check_link(struct net_device *dev, uint32_t *megabits)
-{
-	bool up = dev->port != NULL && ethdev_link_state(dev->port, megabits);
-
-	if (atomic_exchange(&dev->link_up, up) == up || dev->port == NULL)
-		return up;
-	PRDMA_LOG(INFO, "%s: the link is %s", dev->core.name, up ? "up" : "down");
-	prdma_trace_link(dev->core.name, up);
-	if (!up) {
-		lane_lock(dev->lanes);
-		lane_count(dev->lanes, STAT_LINK_DOWNED);
-		lane_unlock(dev->lanes);
-	}
-	prdma_raise_port_event(&dev->core, 1, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
-	return up;
-}
-
-static __rte_noinline void
-watch_link(struct net_device *dev, uint64_t now)
-{
-	uint32_t megabits;
-
-	atomic_store_explicit(&dev->link_check_at, now + LINK_CHECK_PERIOD, memory_order_relaxed);
-	if (pthread_mutex_trylock(&dev->port_lock) != 0)
-		return;
-	net_check_link(dev, &megabits);
-	pthread_mutex_unlock(&dev->port_lock);
-}
-
 int
 net_poll(struct net_device *dev, unsigned int lane, uint64_t now)
 {
@@ -78,7 +47,7 @@ net_poll(struct net_device *dev, unsigned int lane, uint64_t now)
 
 	if (lane == 0 &&
 	    unlikely(now >= atomic_load_explicit(&dev->link_check_at, memory_order_relaxed)))
-		watch_link(dev, now);
+		net_watch_link(dev, now);
 	moved = lane_poll(&dev->lanes[lane], now);
 	/* Again, to send what they have posted. */
 	if (lane == 0 && unlikely(prdma_run_services(&dev->core, now)))
@@ -134,30 +103,12 @@ remove_tap(struct prdma_device *core, uint8_t port __rte_unused, prdma_tap_t sho
 	return removed ? 0 : REFUSE(ENOENT, "%s: the port has no such tap", core->name);
 }
 
-/* The port is not the application's again until this has run, so it does not wait for release. */
-static void
-give_back_port(struct net_device *dev)
-{
-	xstats_close(&dev->xstats);
-	pthread_mutex_lock(&dev->port_lock);
-	if (dev->port != NULL) {
-		for (unsigned int i = 0; i < dev->core.lanes; i++) {
-			lane_lock(&dev->lanes[i]);
-			dev->lanes[i].link = NULL;
-			lane_unlock(&dev->lanes[i]);
-		}
-		ethdev_close(dev->port);
-		dev->port = NULL;
-	}
-	pthread_mutex_unlock(&dev->port_lock);
-}
-
 static void
 release(struct prdma_device *core)
 {
 	struct net_device *dev = net_device_of(core);
 
-	give_back_port(dev);
+	net_detach(dev);
 	xstats_fini(&dev->xstats);
 	prdma_mem_free(dev->stat_descs);
 	dm_arena_fini(&dev->arena);
@@ -167,6 +118,7 @@ release(struct prdma_device *core)
 	id_table_fini(&dev->qps);
 	netif_fini(&dev->netif);
 	prdma_mem_free(dev->lanes);
+	pthread_rwlock_destroy(&dev->fabric_lock);
 	pthread_mutex_destroy(&dev->port_lock);
 }
 
@@ -188,6 +140,7 @@ static const struct prdma_driver_ops net_ops = {
 		},
 	.release = release,
 	.poll_lane = poll_lane,
+	.next_due = net_next_due,
 	.query_device = net_query_device,
 	.query_device_ex = net_query_device_ex,
 	.query_clock = query_clock,
@@ -244,36 +197,6 @@ static const struct prdma_driver_ops net_ops = {
 };
 
 static int
-join_network(struct net_device *dev)
-{
-	const struct net_config *config = &dev->config;
-	uint32_t megabits;
-
-	dev->netif.mac = dev->port->mac;
-	dev->netif.mtu = dev->port->mtu;
-	dev->link_up = ethdev_link_state(dev->port, &megabits);
-
-	/* A switch that snoops passes solicitations only to those who have joined their group. */
-	dev->groups.limit = NET_MAX_ADDRESSES;
-	for (unsigned int i = 0; i < config->address_count; i++) {
-		struct ip_address group = ip_solicited_node(&config->addresses[i].ip);
-
-		if (!ip_is_ipv4(&config->addresses[i].ip) && group_join(dev, &group) == NULL)
-			return -rte_errno;
-	}
-	dev->groups.limit = dev->groups.count + config->max_mcast_grp;
-
-	for (unsigned int i = 0; i < config->neighbour_count; i++) {
-		int ret = netif_fix_neighbour(&dev->netif, &config->neighbours[i].ip,
-					      &config->neighbours[i].mac);
-
-		if (ret != 0)
-			return ret;
-	}
-	return 0;
-}
-
-static int
 build(struct net_device *dev, uint16_t port_id)
 {
 	const struct net_config *config = &dev->config;
@@ -292,8 +215,9 @@ build(struct net_device *dev, uint16_t port_id)
 		.jumbo_pool = config->mad_jumbo_pool,
 		.max_cm_id = config->max_cm_id,
 	};
-	dev->ns_per_tick = (SECONDS(1) << 32) / rte_get_tsc_hz();
+	dev->ns_per_tick = (SECONDS(1) << 32) / eal_tsc_hz();
 	pthread_mutex_init(&dev->port_lock, NULL);
+	pthread_rwlock_init(&dev->fabric_lock, NULL);
 	pthread_mutex_init(&dev->xstats.lock, NULL);
 	netif_init(&dev->netif, config, node);
 	group_table_init(&dev->groups);
@@ -307,22 +231,19 @@ build(struct net_device *dev, uint16_t port_id)
 	/* A peer's CM takes the QP numbers of the last process at this address for stale. */
 	if (config->mad)
 		id_table_start_anywhere(&dev->qps);
-	dev->port = ethdev_open(port_id, config, node);
-	if (dev->port == NULL)
-		return -rte_errno;
-	if (xstats_open(&dev->xstats, port_id, net_has_stat_named, node) != 0)
-		return -ENOMEM;
 
 	for (unsigned int i = 0; i < config->lanes; i++) {
 		struct lane *lane = &dev->lanes[i];
 
 		lane_init(lane, dev, i);
-		lane->link = &dev->port->links[i].link;
-		lane->link->stats = lane->stats;
 		lane->tap.random = (uint64_t)config->seed << 32 | i;
 		tap_set_loss(&lane->tap, config->drop_rx, config->drop_tx);
 	}
-	return join_network(dev);
+	if (config->port[0] == '\0')
+		dev->core.ops.read_pmd_stats = NULL;
+	if (config->fabric[0] != '\0' || config->serve[0] != '\0')
+		net_add_fabric_ops(&dev->core.ops);
+	return net_attach(dev, port_id);
 }
 
 struct prdma_device *
@@ -330,11 +251,11 @@ prdma_net_create(const char *devargs)
 {
 	struct net_config config;
 	struct prdma_device *core;
-	uint16_t port_id;
-	int node, ret;
+	int node = SOCKET_ID_ANY, ret;
+	uint16_t port_id = 0;
 
 	ret = net_config_parse(&config, devargs);
-	if (ret == 0)
+	if (ret == 0 && config.port[0] != '\0')
 		ret = ethdev_find(config.port, &port_id, &node);
 	if (ret != 0)
 		return null_with_errno(ret);
@@ -371,7 +292,8 @@ prdma_net_destroy(struct prdma_device *core)
 		ret = prdma_device_unregister(core);
 	if (ret != 0)
 		return ret;
-	give_back_port(net_device_of(core));
+	/* The port is the application's again from here, and not only at the last reference. */
+	net_detach(net_device_of(core));
 	prdma_raise_port_event(core, 0, IBV_EVENT_DEVICE_FATAL);
 	qp_fail_all(net_device_of(core), "its device was destroyed");
 	prdma_put_device(core);

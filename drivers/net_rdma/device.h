@@ -16,7 +16,10 @@
 #include "net/netif.h"
 #include "verbs/driver.h"
 
+#define LINK_CHECK_PERIOD MILLISECONDS(100)
+
 struct ethdev_port;
+struct fabric;
 
 struct net_device {
 	struct prdma_device core;
@@ -34,7 +37,11 @@ struct net_device {
 	struct prdma_stat_desc *stat_descs; /* of the port's set */
 
 	pthread_mutex_t port_lock; /* for control calls that use the port, against its removal */
-	struct ethdev_port *port;  /* NULL once the device is destroyed */
+	struct ethdev_port *port;  /* NULL if it has none, or is destroyed */
+	struct fabric *fabric; /* the same. It changes under that lock, the next, and the lane's. */
+	pthread_rwlock_t fabric_lock;
+	struct link *bridge;
+	struct link *impairment;
 	atomic_bool link_up;
 	_Atomic uint64_t link_check_at;
 };

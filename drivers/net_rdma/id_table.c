@@ -59,6 +59,14 @@ id_table_start_anywhere(struct id_table *table)
 }
 
 void
+id_table_forget_source(struct id_table *table)
+{
+	pthread_mutex_lock(&table->lock);
+	table->source = (struct id_source){0};
+	pthread_mutex_unlock(&table->lock);
+}
+
+void
 id_table_fini(struct id_table *table)
 {
 	struct id_slots *slots = atomic_load(&table->slots);
@@ -95,6 +103,13 @@ make_room(struct id_table *table)
 static int
 draw(struct id_table *table, uint32_t *candidate)
 {
+	if (table->source.lease != NULL && table->next_id % table->source.block_size == 0) {
+		int first = table->source.lease(table->source.arg);
+
+		if (first < 0)
+			return first;
+		table->next_id = first;
+	}
 	if (table->order == IDS_IN_TURN) {
 		*candidate = table->next_id;
 		table->next_id = table->next_id == LAST_ID ? FIRST_ID : table->next_id + 1;
@@ -131,6 +146,8 @@ id_table_add(struct id_table *table, struct id_entry *entry,
 		name(entry, candidate >> ID_BITS);
 		atomic_store_explicit(&slots->at[id & slots->mask], entry, memory_order_release);
 		table->count++;
+		if (table->source.count != NULL)
+			table->source.count(table->source.arg, id, 1);
 		break;
 	}
 	pthread_mutex_unlock(&table->lock);
@@ -146,6 +163,8 @@ id_table_remove(struct id_table *table, struct id_entry *entry)
 	slots = atomic_load(&table->slots);
 	atomic_store_explicit(&slots->at[entry->id & slots->mask], NULL, memory_order_relaxed);
 	table->count--;
+	if (table->source.count != NULL)
+		table->source.count(table->source.arg, entry->id, -1);
 	pthread_mutex_unlock(&table->lock);
 	net_pass_lanes(table->dev);
 }

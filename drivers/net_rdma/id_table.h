@@ -41,6 +41,14 @@ struct id_slots {
 	_Atomic(struct id_entry *) at[];
 };
 
+/* Where ids that go in turn come from, if others draw on the same numbers. */
+struct id_source {
+	int (*lease)(void *arg); /* the first of a block, or a refusal */
+	void (*count)(void *arg, uint32_t id, int change);
+	void *arg;
+	uint32_t block_size;
+};
+
 struct id_table {
 	_Atomic(struct id_slots *) slots;
 	struct net_device *dev;
@@ -49,6 +57,7 @@ struct id_table {
 	pthread_mutex_t lock;
 	uint32_t count;
 	uint32_t next_id;
+	struct id_source source;
 	unsigned int randoms_left;
 	uint32_t randoms[ID_RANDOM_BATCH];
 };
@@ -56,6 +65,7 @@ struct id_table {
 int id_table_init(struct id_table *table, struct net_device *dev, enum id_order order);
 /* Moves the first of the ids that go in turn ahead, by up to 65535. */
 void id_table_start_anywhere(struct id_table *table);
+void id_table_forget_source(struct id_table *table);
 void id_table_fini(struct id_table *table);
 
 /*

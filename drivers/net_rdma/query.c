@@ -38,8 +38,8 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 	uint64_t fetches = (uint64_t)config->max_qp * config->max_rd_atomic;
 
 	*attr = (struct ibv_device_attr){
-		.node_guid = mac_to_eui64(&dev->netif.mac),
-		.sys_image_guid = mac_to_eui64(&dev->netif.mac),
+		.node_guid = mac_to_eui64(&dev->netif.own_mac),
+		.sys_image_guid = mac_to_eui64(&dev->netif.own_mac),
 		.max_mr_size = SIZE_MAX,
 		.page_size_cap = ~((uint64_t)sysconf(_SC_PAGESIZE) - 1),
 		.device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SYS_IMAGE_GUID |
@@ -186,6 +186,9 @@ net_query_link(struct prdma_device *core, uint8_t port __rte_unused,
 	if (dev->port != NULL) {
 		rte_strscpy(status->netdev, dev->port->name, sizeof(status->netdev));
 		rte_strscpy(status->pmd, dev->port->pmd, sizeof(status->pmd));
+	} else {
+		rte_strscpy(status->netdev, dev->config.fabric, sizeof(status->netdev));
+		rte_strscpy(status->pmd, dev->fabric != NULL ? "fabric" : "", sizeof(status->pmd));
 	}
 	pthread_mutex_unlock(&dev->port_lock);
 	return 0;

@@ -48,6 +48,10 @@
 	X(NEIGHBOUR_UPDATES,		"neighbour_updates") \
 	X(GROUP_REPORTS_SENT,		"group_reports_sent") \
 	X(PING_REPLIES_SENT,		"ping_replies_sent") \
+	X(SERVED_RX_PKTS,		"served_rx_pkts") \
+	X(SERVED_TX_PKTS,		"served_tx_pkts") \
+	X(INJECTED_REORDERS,		"injected_reorders") \
+	X(INJECTED_CORRUPTIONS,		"injected_corruptions") \
 	X(DROP_TRUNCATED,		"drop_truncated") \
 	X(DROP_TOO_LONG,		"drop_too_long") \
 	X(DROP_NOT_OURS,		"drop_not_ours") \
@@ -76,6 +80,10 @@
 	X(DROP_NO_BUFFER,		"drop_no_buffer") \
 	X(DROP_NO_NEIGHBOUR,		"drop_no_neighbour") \
 	X(DROP_TX_STALLED,		"drop_tx_stalled") \
+	X(DROP_PEER_STALLED,		"drop_peer_stalled") \
+	X(DROP_NO_SHARED_MEMORY,	"drop_no_shared_memory") \
+	X(DROP_NOT_SERVED,		"drop_not_served") \
+	X(DROP_BAD_RING,		"drop_bad_ring") \
 	X(DROP_INJECTED_RX,		"drop_injected_rx") \
 	X(DROP_INJECTED_TX,		"drop_injected_tx")
 

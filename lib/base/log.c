@@ -11,7 +11,7 @@
 
 RTE_LOG_REGISTER(prdma_logtype, prdma, NOTICE)
 
-static _Thread_local char last_error[512];
+static _Thread_local char last_error[640];
 static _Thread_local int hushed;
 
 void

@@ -12,6 +12,7 @@
 #include <rte_malloc.h>
 #include <rte_memory.h>
 
+#include "base/eal.h"
 #include "base/log.h"
 #include "base/mem.h"
 
@@ -47,7 +48,7 @@ heap_zalloc(const char *what, size_t size, int node)
 {
 	static atomic_flag warned = ATOMIC_FLAG_INIT;
 
-	if (!USE_LIBC_HEAP && node != PRDMA_OUTSIDE_EAL_HEAP) {
+	if (!USE_LIBC_HEAP && node != PRDMA_OUTSIDE_EAL_HEAP && eal_is_running()) {
 		void *block = rte_zmalloc_socket("prdma", size, RTE_CACHE_LINE_SIZE, node);
 
 		if (block != NULL)
@@ -63,7 +64,8 @@ heap_zalloc(const char *what, size_t size, int node)
 static void
 heap_free(void *block)
 {
-	if (!USE_LIBC_HEAP && block != NULL && rte_mem_virt2memseg_list(block) != NULL)
+	if (!USE_LIBC_HEAP && eal_is_running() && block != NULL &&
+	    rte_mem_virt2memseg_list(block) != NULL)
 		rte_free(block);
 	else
 		free(block);

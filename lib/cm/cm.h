@@ -332,6 +332,8 @@ void cm_refuse(const struct cm_message *message, enum cm_subject about, uint16_t
 /* Sends a REJ, and parts the connection from its id. */
 void cm_reject(struct cm_connection *connection, uint16_t reason, const void *data, uint8_t length);
 void cm_end_stale(struct cm_connection *connection);
+/* Its peer's process has ended. */
+void cm_lose_peer(struct cm_connection *connection);
 void cm_give_up(struct cm_connection *connection);
 /* For an id that is being destroyed. */
 void cm_hang_up(struct cm_connection *connection);

@@ -223,6 +223,20 @@ cm_end_stale(struct cm_connection *connection)
 }
 
 void
+cm_lose_peer(struct cm_connection *connection)
+{
+	static const char reason[] = "was a process of this host's, and has ended";
+
+	if (connection->state == ESTABLISHED || connection->state == DREQ_SENT) {
+		enter_time_wait(connection, 0, reason);
+	} else if (connection->state < ESTABLISHED) {
+		cm_close(connection->id, RDMA_CM_EVENT_REJECTED, PRDMA_CM_REJECT_BY_PROGRAM,
+			 reason);
+		connection_free(connection);
+	}
+}
+
+void
 cm_give_up(struct cm_connection *connection)
 {
 	struct prdma_cm_id *id = connection->id;

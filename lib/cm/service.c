@@ -4,6 +4,7 @@
 
 #include <sys/random.h>
 
+#include "base/random.h"
 #include "cm/cm.h"
 
 static const char *const stat_names[CM_STAT_COUNT] = {
@@ -49,12 +50,10 @@ cm_lock(struct prdma_cm_id *id, const char *caller)
 	return cm;
 }
 
-/* Knuth's 64-bit LCG. These numbers keep connections apart, and hide nothing. */
 uint32_t
 cm_random(struct cm *cm)
 {
-	cm->random = cm->random * 6364136223846793005ULL + 1442695040888963407ULL;
-	return cm->random >> 32;
+	return random_draw(&cm->random);
 }
 
 void

@@ -2,12 +2,8 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include <stdio.h>
-#include <unistd.h>
-
-#include <rte_mempool.h>
-
 #include "mad/buffer.h"
+#include "base/eal.h"
 
 static_assert(offsetof(struct mad_buffer, data) ==
 		      offsetof(struct mad_buffer, grh) + sizeof(struct ibv_grh),
@@ -25,16 +21,10 @@ static const struct {
 static int
 create(struct mad_pools *pools, enum mad_pool pool, uint32_t count, int numa_node)
 {
-	static atomic_uint serial;
-	char name[RTE_MEMPOOL_NAMESIZE];
 	int error;
 
-	snprintf(name, sizeof(name), "mad_%d_%u", getpid(), atomic_fetch_add(&serial, 1));
-	/* The services' lock guards it, and no device reads it by DMA. */
-	pools->pools[pool] = rte_mempool_create(
-		name, count, sizeof(struct mad_buffer) + kinds[pool].room, 0, 0, NULL, NULL, NULL,
-		NULL, numa_node,
-		RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+	pools->pools[pool] =
+		eal_pool_create(count, sizeof(struct mad_buffer) + kinds[pool].room, numa_node);
 	if (pools->pools[pool] != NULL)
 		return 0;
 	error = rte_errno;
@@ -74,7 +64,7 @@ mad_pools_free(struct mad_pools *pools)
 			PRDMA_LOG(ERR, "%u %s MADs were never freed",
 				  rte_mempool_in_use_count(pool), kinds[kind].name);
 		rte_mempool_mem_iter(pool, reveal_chunk, NULL);
-		rte_mempool_free(pool);
+		eal_pool_free(pool);
 	}
 }
 

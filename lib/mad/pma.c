@@ -55,6 +55,25 @@ total_of(const struct pma *pma, const struct pma_counter *counter)
 	return total;
 }
 
+/* To a peer, the processes that share a port are one host. */
+static void
+use_shared_traffic(struct pma *pma)
+{
+	static const char *const names[PRDMA_TRAFFIC_COUNTS] = {
+		[PRDMA_SENT_PKTS] = "sent_pkts",
+		[PRDMA_SENT_BYTES] = "sent_bytes",
+		[PRDMA_RCVD_PKTS] = "rcvd_pkts",
+		[PRDMA_RCVD_BYTES] = "rcvd_bytes",
+	};
+	uint64_t counts[PRDMA_TRAFFIC_COUNTS] = {0};
+
+	pma->port->dev->ops.shared_traffic(pma->port->dev, pma->port->number, counts);
+	for (unsigned int stat = 0; stat < pma->stat_count; stat++)
+		for (unsigned int i = 0; i < PRDMA_TRAFFIC_COUNTS; i++)
+			if (strcmp(pma->stats[stat].name, names[i]) == 0)
+				pma->stats[stat].value = counts[i];
+}
+
 static uint16_t
 answer_counters(struct pma *pma, const struct umad_dm_packet *request, uint8_t *answer)
 {
@@ -66,6 +85,8 @@ answer_counters(struct pma *pma, const struct umad_dm_packet *request, uint8_t *
 	if (prdma_query_port_stats(pma->port->dev, pma->port->number, pma->stats, pma->stat_count) <
 	    0)
 		return UMAD_STATUS_BUSY;
+	if (pma->port->dev->ops.shared_traffic != NULL)
+		use_shared_traffic(pma);
 
 	field_put(answer, PMA_PORT_SELECT, port);
 	field_put(answer, PMA_COUNTER_SELECT, selected);

@@ -17,8 +17,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <rte_eal.h>
-
 #include "base/thread.h"
 #include "telemetry/reply.h"
 
@@ -109,7 +107,7 @@ start_listening(struct session *session, const char *name)
 
 	session->address.sun_family = AF_UNIX;
 	if ((size_t)snprintf(path, sizeof(session->address.sun_path), "%s/%s",
-			     rte_eal_get_runtime_dir(), name) >= sizeof(session->address.sun_path))
+			     telemetry_directory(), name) >= sizeof(session->address.sun_path))
 		return REFUSE(ENAMETOOLONG,
 			      "the runtime directory's path is too long for a socket");
 	unlink(path); /* an earlier process's, which had this pid */
@@ -199,4 +197,12 @@ captures_end(const struct prdma_device *dev)
 	while (cancel_sessions(dev))
 		pthread_cond_wait(&session_ended, &sessions_lock);
 	pthread_mutex_unlock(&sessions_lock);
+}
+
+void
+captures_forget_parent(void)
+{
+	sessions_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	session_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	LIST_INIT(&sessions);
 }

@@ -100,6 +100,12 @@ let_go_of(struct prdma_device *dev, void *arg __rte_unused, void *data __rte_unu
 
 BUILTIN_CLIENT(telemetry, NULL, let_go_of)
 
+void
+commands_forget_parent(void)
+{
+	answering = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
 const struct command *
 telemetry_find(const char *name)
 {

@@ -65,6 +65,16 @@ const struct command *telemetry_find(const char *name);
 /* The reply, which may be one that tells of an error; or NULL for lack of memory. */
 json_t *telemetry_answer(const struct command *command, const char *params);
 
+void commands_forget_parent(void);
+
+/* server.c. It is started at most once in a process, and lasts until that exits. */
+int telemetry_start_server(void);
+void telemetry_remove_socket(void);
+/* In a forked child: closes the parent's sockets, and leaves no lock held. */
+void telemetry_forget_parent(void);
+/* Where the telemetry socket is, be it ours or DPDK's. */
+const char *telemetry_directory(void);
+
 /* request.c. Pair with prdma_put_device(request->dev), whatever the result. */
 int request_parse(struct request *request, const struct command *command, const char *params);
 
@@ -84,5 +94,6 @@ command_handler set_lifespan, set_optional, set_counter_mode, set_bind, set_unbi
 command_handler set_capture;
 /* Returns when the device's captures have ended. */
 void captures_end(const struct prdma_device *dev);
+void captures_forget_parent(void);
 
 #endif /* PRDMA_TELEMETRY_H */

@@ -183,6 +183,14 @@ enum prdma_mad_result {
 	PRDMA_MAD_CONSUMED = 1 << 2,
 };
 
+enum prdma_traffic_count {
+	PRDMA_SENT_PKTS,
+	PRDMA_SENT_BYTES,
+	PRDMA_RCVD_PKTS,
+	PRDMA_RCVD_BYTES,
+	PRDMA_TRAFFIC_COUNTS,
+};
+
 /* Of each port. With "enabled" the core runs QP 1, its agents and the connection manager. */
 struct prdma_mad_config {
 	uint32_t enabled;
@@ -313,6 +321,17 @@ struct prdma_driver_ops {
 	/* For a driver that shares its addresses with others: takes a CM port from them. */
 	bool (*claim_service)(struct prdma_device *dev, uint32_t service_id);
 	void (*release_service)(struct prdma_device *dev, uint32_t service_id);
+	/* The traffic of all of them, by enum prdma_traffic_count. */
+	void (*shared_traffic)(struct prdma_device *dev, uint8_t port, uint64_t *counts);
+
+	/* For a progress thread, which the first of these makes possible. */
+
+	/* When lane 0 next needs a poll, unless the doorbell rings; 0 for now. */
+	uint64_t (*next_due)(struct prdma_device *dev);
+	/* The word of base/bell.h that senders ring. */
+	_Atomic uint32_t *(*doorbell)(struct prdma_device *dev);
+	/* The process is exiting: stops the lanes, and gives up what would outlive it. */
+	void (*abandon)(struct prdma_device *dev);
 
 	/* These keep qp->groups. destroy_qp must cope with a QP that is still attached. */
 	int (*attach_mcast)(struct prdma_qp *qp, const union ibv_gid *group);
@@ -331,6 +350,7 @@ struct prdma_device {
 	unsigned int qp_types;	/* a bit for each enum ibv_qp_type */
 	unsigned int mr_access; /* the flags that regions may have */
 	int numa_node;
+	struct progress *progress;
 	char name[PRDMA_NAME_SIZE];
 	struct ibv_device_attr attr;
 	struct prdma_device_limits limits;
@@ -386,6 +406,18 @@ prdma_run_services(struct prdma_device *dev, uint64_t now)
 	services_run(dev, now);
 	return true;
 }
+
+/* Which of the devices that share an address a MAD is for. All 0 is for any. */
+struct prdma_mad_addressee {
+	uint64_t service_id; /* whoever has claimed this */
+	uint8_t tag;
+	bool everybody;
+};
+
+struct prdma_mad_addressee prdma_mad_addressee(const void *mad, uint32_t length);
+
+/* One of those has gone, and so have its connections. The caller holds no lock. */
+void prdma_peer_departed(struct prdma_device *dev, uint8_t tag);
 
 static inline uint32_t
 prdma_tag_id(const struct prdma_device *dev, uint32_t id)

@@ -268,6 +268,15 @@ prdma_device_unregister(struct prdma_device *dev)
 }
 
 void
+registry_forget_parent(void)
+{
+	change_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+	lookup_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	TAILQ_INIT(&devices);
+	last_serial = 0;
+}
+
+void
 client_add_builtin(struct prdma_client *client)
 {
 	struct prdma_client *later;

@@ -34,6 +34,35 @@ lane_init(struct lane *lane, struct net_device *dev, unsigned int index)
 	task_queue_init(&lane->unresolved);
 }
 
+struct link *
+lane_adopt_link(struct lane *lane, struct link *link)
+{
+	link->stats = lane->stats;
+	link->now = &lane->now;
+	return link;
+}
+
+void
+lane_drop_link(struct lane *lane)
+{
+	if (lane->link != NULL && lane->tx_count != 0)
+		lane_flush(lane);
+	lane->link = NULL;
+}
+
+uint64_t
+lane_next_due(struct lane *lane)
+{
+	uint64_t due;
+
+	if (lane->link == NULL)
+		return UINT64_MAX;
+	if (!task_queue_empty(&lane->ready) || lane->tx_count != 0 || lane->link->has_backlog)
+		return 0;
+	due = RTE_MIN(lane->timers.next_due, link_due(lane->link));
+	return task_queue_empty(&lane->unresolved) ? due : RTE_MIN(due, lane->unresolved_recheck);
+}
+
 void
 lane_users_add(struct lane_users *users, struct lane *lane)
 {
@@ -236,7 +265,10 @@ lane_poll(struct lane *lane, uint64_t now)
 	if (likely(lane->link != NULL))
 		poll_locked(lane);
 	moved = lane->frames_moved;
-	lane->usage.busy_polls += moved != 0;
+	if (moved != 0) {
+		lane->usage.busy_polls++;
+		lane->last_busy = lane->now;
+	}
 	lane_unlock(lane);
 	return (int)moved;
 }

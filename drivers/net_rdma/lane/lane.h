@@ -64,6 +64,7 @@ struct lane {
 	struct fair_lock *borrowed;
 	uint64_t starved_since; /* 0 unless the link refused the last buffer asked of it */
 	uint64_t first_poll;
+	uint64_t last_busy;
 	struct prdma_lane_status usage; /* but for the times that depend on when it is asked */
 	struct tap tap;
 	uint64_t stats[STAT_COUNT];
@@ -81,6 +82,13 @@ struct lane {
 } __rte_cache_aligned;
 
 void lane_init(struct lane *lane, struct net_device *dev, unsigned int index);
+
+/* Gives a link the lane's counters and time, and returns it. */
+struct link *lane_adopt_link(struct lane *lane, struct link *link);
+void lane_drop_link(struct lane *lane);
+
+/* When it next has something to do, as far as it can tell; 0 for now. */
+uint64_t lane_next_due(struct lane *lane);
 
 /* One poll at the time "now". Returns the number of frames received and sent. */
 int lane_poll(struct lane *lane, uint64_t now);
@@ -187,7 +195,7 @@ struct frame *lane_frame_in_shortage(struct lane *lane, uint32_t len);
 
 /* A frame of "len" bytes, to be filled in before the next is asked for; or NULL in a shortage. */
 static inline struct frame *
-lane_new_frame(struct lane *lane, uint32_t len, uint16_t flags)
+lane_new_packet(struct lane *lane, uint32_t len, uint16_t flags, rte_be32_t dest_qpn)
 {
 	struct frame *frame;
 
@@ -196,6 +204,7 @@ lane_new_frame(struct lane *lane, uint32_t len, uint16_t flags)
 	frame = &lane->tx[lane->tx_count];
 	frame->len = len;
 	frame->flags = flags;
+	frame->dest_qpn = dest_qpn;
 	lane->unsealed[lane->tx_count] = 0;
 	if (unlikely(!lane->link->ops->reserve(lane->link, frame)))
 		return lane_frame_in_shortage(lane, len);
@@ -203,6 +212,13 @@ lane_new_frame(struct lane *lane, uint32_t len, uint16_t flags)
 	lane->tx_count++;
 	lane->frames_moved++;
 	return frame;
+}
+
+/* The same, for what is not RoCE. */
+static inline struct frame *
+lane_new_frame(struct lane *lane, uint32_t len, uint16_t flags)
+{
+	return lane_new_packet(lane, len, flags, 0);
 }
 
 /* Leaves a frame's ICRC to lane_flush(). Summing bytes just stored would stall on each frame. */

@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <rte_byteorder.h>
 #include <rte_common.h>
 
 enum {
@@ -38,6 +39,7 @@ struct frame {
 	uint32_t len;
 	uint16_t vlan_tci;
 	uint16_t flags;
+	rte_be32_t dest_qpn; /* of a packet that is being built; 0 if it is not RoCE */
 };
 
 /*
@@ -74,12 +76,22 @@ struct link_ops {
 	 * is now 0 are not sent. What the port has no room for is kept, and tried on the next call.
 	 */
 	void (*transmit)(struct link *link, struct frame *frames, unsigned int count);
+
+	/* Optional: when it next has a frame to lend, as far as it can tell. */
+	uint64_t (*due)(struct link *link);
 };
 
 struct link {
 	const struct link_ops *ops;
-	uint64_t *stats; /* its lane's */
+	uint64_t *stats; /* its lane's, as is the time */
+	const uint64_t *now;
 	bool has_backlog;
 };
+
+static inline uint64_t
+link_due(struct link *link)
+{
+	return link->ops->due != NULL ? link->ops->due(link) : UINT64_MAX;
+}
 
 #endif /* NET_RDMA_LINK_LINK_H */

@@ -3,6 +3,7 @@
  */
 
 #include "link/tap.h"
+#include "base/random.h"
 
 static void
 update_active(struct tap *tap)
@@ -14,8 +15,8 @@ update_active(struct tap *tap)
 void
 tap_set_loss(struct tap *tap, double rx_percent, double tx_percent)
 {
-	tap->drop_below[PRDMA_RX] = (uint64_t)(rx_percent / 100 * 0x1p32);
-	tap->drop_below[PRDMA_TX] = (uint64_t)(tx_percent / 100 * 0x1p32);
+	tap->drop_below[PRDMA_RX] = random_share(rx_percent);
+	tap->drop_below[PRDMA_TX] = random_share(tx_percent);
 	update_active(tap);
 }
 
@@ -42,18 +43,10 @@ tap_remove(struct tap *tap, struct watcher watcher)
 	return false;
 }
 
-/* Knuth's 64-bit LCG. rte_rand() has one seed for the whole process, which is not ours to set. */
-static uint32_t
-draw(struct tap *tap)
-{
-	tap->random = tap->random * 6364136223846793005ULL + 1442695040888963407ULL;
-	return tap->random >> 32;
-}
-
 bool
 tap_passes(struct tap *tap, const struct prdma_frame *frame)
 {
-	if (draw(tap) < tap->drop_below[frame->direction])
+	if (random_draw(&tap->random) < tap->drop_below[frame->direction])
 		return false;
 	for (unsigned int i = 0; i < tap->watcher_count; i++)
 		tap->watchers[i].show(tap->watchers[i].arg, frame);

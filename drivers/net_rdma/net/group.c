@@ -4,6 +4,7 @@
 
 #include "net/group.h"
 #include "device.h"
+#include "fabric/fabric.h"
 #include "net/host.h"
 
 #define REPEAT_DELAY SECONDS(1)
@@ -146,6 +147,7 @@ group_join(struct net_device *dev, const struct ip_address *ip)
 		RB_INSERT(group_tree, &table->tree, group);
 		table->count++;
 		announce_soon(dev->lanes, group);
+		net_fabric_note_groups(dev);
 	}
 	group->joins++;
 	return group;
@@ -158,6 +160,7 @@ group_leave(struct net_device *dev, struct group *group)
 		return;
 	RB_REMOVE(group_tree, &dev->groups.tree, group);
 	dev->groups.count--;
+	net_fabric_note_groups(dev);
 	if (group->reported) {
 		announce_soon(dev->lanes, group);
 	} else {

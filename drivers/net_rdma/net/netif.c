@@ -43,10 +43,16 @@ netif_find_address(const struct netif *netif, const struct ip_address *ip, uint1
 const struct local_address *
 netif_first_address(const struct netif *netif, bool ipv4, uint16_t vlan)
 {
-	for (unsigned int i = 0; i < netif->address_count; i++)
-		if (netif->addresses[i].vlan == vlan && ip_is_ipv4(&netif->addresses[i].ip) == ipv4)
-			return &netif->addresses[i];
-	return NULL;
+	const struct local_address *first = NULL;
+
+	for (unsigned int i = 0; i < netif->address_count; i++) {
+		const struct local_address *address = &netif->addresses[i];
+
+		if (address->vlan == vlan && ip_is_ipv4(&address->ip) == ipv4 &&
+		    (first == NULL || (first->local_only && !address->local_only)))
+			first = address;
+	}
+	return first;
 }
 
 bool
@@ -80,7 +86,7 @@ reach(const struct netif *netif, const struct local_address *from, const struct 
 	if (ip_is_ipv4(&from->ip) != ip_is_ipv4(to))
 		return 0;
 	if (ip_is_multicast(to))
-		return 1 + same_scope;
+		return 1 + same_scope + 2 * !from->local_only;
 	if (ip_equal(&from->ip, to))
 		return UINT_MAX;
 	hop = ip_is_unicast(to) ? netif_next_hop(netif, from, to) : NULL;

@@ -15,8 +15,10 @@
 
 struct netif {
 	struct rte_ether_addr mac;
-	uint32_t mtu;
-	unsigned int address_count;
+	struct rte_ether_addr
+		own_mac;      /* for frames to itself; the same, until a port serves its fabric */
+	_Atomic uint32_t mtu; /* on a fabric these two change */
+	atomic_uint address_count;
 	struct local_address addresses[NET_MAX_ADDRESSES];
 	unsigned int gateway_count;
 	struct ip_address gateways[NET_MAX_ADDRESSES];
@@ -32,7 +34,7 @@ enum ibv_mtu netif_path_mtu(const struct netif *netif);
 const struct local_address *netif_find_address(const struct netif *netif,
 					       const struct ip_address *ip, uint16_t vlan);
 
-/* Our first address of an IP version on a VLAN, or NULL. */
+/* Our first address of an IP version on a VLAN, and for choice one that reaches others; or NULL. */
 const struct local_address *netif_first_address(const struct netif *netif, bool ipv4,
 						uint16_t vlan);
 bool netif_has_version_of(const struct netif *netif, const struct ip_address *ip);
@@ -67,6 +69,7 @@ static inline bool
 netif_takes_frame(const struct netif *netif, const struct packet *pkt)
 {
 	return rte_is_same_ether_addr(&pkt->eth->dst_addr, &netif->mac) ||
+	       rte_is_same_ether_addr(&pkt->eth->dst_addr, &netif->own_mac) ||
 	       rte_is_multicast_ether_addr(&pkt->eth->dst_addr);
 }
 

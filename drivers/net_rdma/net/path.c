@@ -54,11 +54,15 @@ route(struct path *path, struct net_device *dev, const struct local_address *fro
 		return 0;
 	}
 	if (netif_find_address(netif, peer, from->vlan) != NULL) {
-		envelope->destination_mac = netif->mac;
+		envelope->destination_mac = netif->own_mac;
 		path->frame_flags = FRAME_TO_SELF;
 		return 0;
 	}
 
+	if (from->local_only)
+		return REFUSE(ENETUNREACH,
+			      "%s: no route to %s: %s reaches only this host; see \"prdma serve\"",
+			      dev->core.name, IP_TEXT(peer), IP_TEXT(&from->ip));
 	hop = netif_next_hop(netif, from, peer);
 	if (hop == NULL)
 		return REFUSE(

@@ -31,7 +31,8 @@ emit_begin(struct lane *lane, const struct path *path, struct outgoing *out, uin
 {
 	uint32_t frame_len = template_frame_len(&path->header, opcode, payload_len);
 
-	out->frame = lane_new_frame(lane, frame_len, path->frame_flags);
+	out->frame = lane_new_packet(lane, frame_len, path->frame_flags,
+				     template_bth(&path->header)->qpn);
 	if (unlikely(out->frame == NULL))
 		return false;
 	out->bth = template_stamp(&path->header, out->frame->data, frame_len);

@@ -125,8 +125,7 @@ template_destination(const struct header_template *template)
 uint32_t
 template_dest_qpn(const struct header_template *template)
 {
-	return rte_be_to_cpu_32(
-		((const struct bth *)(template->bytes + template->bth_offset))->qpn);
+	return rte_be_to_cpu_32(template_bth(template)->qpn);
 }
 
 struct ip_address

@@ -50,6 +50,12 @@ struct header_template {
 
 void template_init(struct header_template *template, const struct envelope *envelope);
 
+static inline const struct bth *
+template_bth(const struct header_template *template)
+{
+	return (const struct bth *)(template->bytes + template->bth_offset);
+}
+
 static inline void
 template_set_dest_qpn(struct header_template *template, uint32_t qpn)
 {

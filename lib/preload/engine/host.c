@@ -2,6 +2,293 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <rte_eal.h>
+
+#include <prdma.h>
+
+#include "base/eal.h"
+#include "base/thread.h"
+#include "preload/engine.h"
 #include "preload/engine/host.h"
+#include "telemetry/telemetry.h"
+
+enum {
+	MOST_EAL_ARGUMENTS = 64,
+	LAST_POLLS = 64,
+	GOODBYE_SECONDS = 3,
+};
 
 unsigned int host_generation;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(struct prdma_device *) device;
+static struct prdma_capture *capture;
+static int capture_fd = -1;
+static int failure; /* of the start, which is tried and told of once */
+static bool eal_was_tried;
+
+static const char *
+setting(const char *name)
+{
+	const char *value = secure_getenv(name);
+
+	return value != NULL && value[0] != '\0' ? value : NULL;
+}
+
+/* Programs probe for limits and features, and what they are refused is no news to their users. */
+static uint32_t
+chosen_log_level(void)
+{
+	static const char *const names[] = {
+		[RTE_LOG_ERR] = "error", [RTE_LOG_WARNING] = "warning", [RTE_LOG_NOTICE] = "notice",
+		[RTE_LOG_INFO] = "info", [RTE_LOG_DEBUG] = "debug",
+	};
+	const char *name = setting(ENV_LOG);
+
+	for (uint32_t level = RTE_LOG_ERR; level < RTE_DIM(names) && name != NULL; level++)
+		if (strcmp(names[level], name) == 0)
+			return level;
+	return RTE_LOG_CRIT;
+}
+
+struct eal_start {
+	int argc;
+	char *argv[MOST_EAL_ARGUMENTS + 1];
+	int error;
+};
+
+/* The EAL pins the thread that starts it, so it has one of its own. */
+static void *
+run_eal_init(void *arg)
+{
+	struct eal_start *start = arg;
+
+	start->error = rte_eal_init(start->argc, start->argv) < 0 ? rte_errno : 0;
+	return NULL;
+}
+
+static void
+add_argument(struct eal_start *start, const char *argument)
+{
+	if (start->argc < MOST_EAL_ARGUMENTS && argument[0] != '\0')
+		start->argv[start->argc++] = strdup(argument);
+}
+
+static int
+start_eal(const char *given)
+{
+	static struct eal_start start; /* the EAL keeps pointers into it */
+	char *lines = strdupa(given), text[64];
+	pthread_t thread;
+	int ret;
+
+	if (eal_was_tried)
+		return REFUSE(EBUSY,
+			      "the port is the parent process's: share it with \"prdma serve\"");
+	if (eal_is_running())
+		return REFUSE(
+			EALREADY,
+			"the program has started DPDK itself: share the port with \"prdma serve\"");
+	eal_was_tried = true;
+	add_argument(&start, "prdma");
+	add_argument(&start, "--no-telemetry");
+	add_argument(&start, "--no-shconf");
+	snprintf(text, sizeof(text), "--file-prefix=prdma-%d", getpid());
+	add_argument(&start, text);
+	snprintf(text, sizeof(text), "--lcores=0@%d", sched_getcpu());
+	add_argument(&start, text);
+	snprintf(text, sizeof(text), "--log-level=*:%u", RTE_MAX(chosen_log_level(), RTE_LOG_ERR));
+	add_argument(&start, text);
+	while (lines != NULL)
+		add_argument(&start, strsep(&lines, "\n"));
+
+	rte_openlog_stream(stderr);
+	ret = thread_start(&thread, "prdma-eal", run_eal_init, &start);
+	if (ret != 0)
+		return ret;
+	pthread_join(thread, NULL);
+	if (start.error != 0)
+		return REFUSE(start.error, "DPDK did not start: %s", rte_strerror(start.error));
+	return 0;
+}
+
+static int
+open_capture_file(const char *name)
+{
+	int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+	char own[PATH_MAX];
+	struct stat file;
+
+	/* The lock covers the time in which its first user has not yet written to it. */
+	if (fd < 0 ||
+	    (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &file) == 0 && file.st_size == 0))
+		return fd;
+	close(fd);
+	snprintf(own, sizeof(own), "%s.%d", name, getpid());
+	return open(own, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+}
+
+static int
+start_capture(struct prdma_device *dev, const char *name)
+{
+	int error;
+
+	capture_fd = open_capture_file(name);
+	error = errno;
+	if (capture_fd < 0)
+		return REFUSE(error, "cannot capture to %s: %s", name, strerror(error));
+	capture = prdma_start_capture(dev, 1, capture_fd, 0);
+	return capture != NULL ? 0 : -rte_errno;
+}
+
+static void
+stop_capture(void)
+{
+	if (capture != NULL)
+		prdma_stop_capture(capture, NULL);
+	capture = NULL;
+}
+
+static struct prdma_device *
+create_device(void)
+{
+	const char *given = setting(ENV_DEVARGS);
+	char devargs[2048];
+
+	if (given == NULL)
+		given = "fabric=default";
+	snprintf(devargs, sizeof(devargs), "name=" ENGINE_DEVICE_NAME ",%s%s", given,
+		 strstr(given, "mad_jumbo_pool=") == NULL ? ",mad_jumbo_pool=0" : "");
+	return prdma_net_create(devargs);
+}
+
+static int
+start(void)
+{
+	struct prdma_device *dev;
+	int ret = 0;
+
+	rte_log_set_level(prdma_logtype, chosen_log_level());
+	if (setting(ENV_EAL) != NULL)
+		ret = start_eal(setting(ENV_EAL));
+	rte_log_set_level(prdma_logtype, chosen_log_level());
+	if (ret == 0)
+		ret = prdma_enable_fault_guard();
+	dev = ret == 0 ? create_device() : NULL;
+	if (dev == NULL)
+		return ret != 0 ? ret : -rte_errno;
+
+	if (setting(ENV_PCAP) != NULL)
+		ret = start_capture(dev, setting(ENV_PCAP));
+	if (ret == 0)
+		ret = progress_start(dev);
+	if (ret != 0) {
+		stop_capture();
+		prdma_net_destroy(dev);
+		return ret;
+	}
+	/* The program works without, and the reason is logged. */
+	telemetry_start_server();
+	device = dev;
+	return 0;
+}
+
+struct prdma_device *
+host_device(void)
+{
+	int cancel_state;
+
+	if (likely(device != NULL))
+		return device;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&lock);
+	if (device == NULL && failure == 0) {
+		failure = -start();
+		if (failure != 0 && chosen_log_level() < RTE_LOG_ERR)
+			fprintf(stderr, "prdma: %s\n", prdma_last_error());
+	}
+	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel_state, NULL);
+	if (device == NULL)
+		errno = failure;
+	return device;
+}
+
+static void
+before_fork(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void
+in_parent(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/* The parent's device is left as it is: its threads are not here, and its locks may be held. */
+static void
+in_child(void)
+{
+	host_generation++;
+	device = NULL;
+	failure = 0;
+	capture = NULL;
+	if (capture_fd >= 0)
+		close(capture_fd);
+	capture_fd = -1;
+	registry_forget_parent();
+	telemetry_forget_parent();
+	pthread_mutex_unlock(&lock);
+}
+
+RTE_INIT(follow_forks)
+{
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+/*
+ * What a kernel would do for a process that ends. Its other threads may still be using the device,
+ * so nothing is freed, and they are told nothing.
+ */
+static void *
+say_goodbye(void *arg)
+{
+	struct prdma_device *dev = arg;
+
+	cm_hang_up_all(dev);
+	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
+		prdma_poll_lane(dev, 0);
+	if (dev->ops.abandon != NULL)
+		dev->ops.abandon(dev);
+	stop_capture();
+	return NULL;
+}
+
+/* On another thread: after exit() from a signal handler, this one may hold any lock. */
+static void
+exit_politely(int status __rte_unused, void *arg __rte_unused)
+{
+	struct timespec limit = {time(NULL) + GOODBYE_SECONDS};
+	pthread_t thread;
+
+	if (thread_start(&thread, "prdma-exit", say_goodbye, device) == 0)
+		pthread_timedjoin_np(thread, NULL, &limit);
+	telemetry_remove_socket();
+}
+
+/* A handler that is added this late runs after every library's destructor, which may use us. */
+RTE_FINI(plan_goodbye)
+{
+	if (device != NULL)
+		on_exit(exit_politely, NULL);
+}

@@ -1,0 +1,292 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/*
+ * Serving a port to a fabric. The members build their frames with the port's MAC address and ask
+ * for their own next hops, so this only carries frames: out as they are, and in to whom they are
+ * for. The server's own device takes the rest, and so answers ARP, pings and strangers for all.
+ */
+
+#include <netinet/icmp6.h>
+
+#include <rte_arp.h>
+
+#include "device.h"
+#include "fabric/fabric.h"
+
+/* Frames that one side has lent, and that the other has not yet had room for. */
+struct crossing {
+	struct frame frames[LINK_BURST];
+	unsigned int count;
+	unsigned int next;
+};
+
+struct bridge {
+	struct link link;
+	struct link *port;
+	struct fabric *fabric;
+	struct lane *lane;
+	struct crossing out;
+	struct crossing in;
+	struct tags targets[LINK_BURST]; /* of the frames that come in */
+	bool ours[LINK_BURST];
+};
+
+static inline struct bridge *
+bridge_of(struct link *link)
+{
+	return container_of(link, struct bridge, link);
+}
+
+/* A member may send to a group from any address of the host's, but only the port's may leave. */
+static bool
+may_leave(const struct bridge *bridge, const struct frame *frame)
+{
+	const struct netif *netif = &bridge->lane->dev->netif;
+	struct ip_address source;
+	struct packet pkt = {0};
+
+	packet_parse(&pkt, frame);
+	if (pkt.ether_type == RTE_ETHER_TYPE_ARP)
+		return true;
+	if (pkt.transport == NULL)
+		return false;
+	source = packet_source(&pkt);
+	return netif_find_address(netif, &source, pkt.vlan) != NULL ||
+	       (pkt.bth == NULL && ip_is_link_local(&source));
+}
+
+/* Returns false if the port has no room for it yet. */
+static bool
+copy_out_frame(struct bridge *bridge, const struct frame *frame, struct frame *copies,
+	       unsigned int *count)
+{
+	struct lane *lane = bridge->lane;
+	struct frame *copy = &copies[*count];
+
+	if (frame->len > lane->dev->netif.mtu + LINK_L2_OVERHEAD) {
+		lane_count(lane, STAT_DROP_TOO_LONG);
+		return true;
+	}
+	if (!may_leave(bridge, frame)) {
+		lane_count(lane, STAT_DROP_NOT_SERVED);
+		return true;
+	}
+	*copy = (struct frame){.len = frame->len};
+	if (!bridge->port->ops->reserve(bridge->port, copy))
+		return false;
+	memcpy(copy->data, frame->data, frame->len);
+	++*count;
+	if (unlikely(lane->tap.active) && !lane_tap_passes(lane, PRDMA_TX, copy)) {
+		lane_count(lane, STAT_DROP_INJECTED_TX);
+		lane_discard_frame(copy);
+	} else {
+		lane_count(lane, STAT_SERVED_TX_PKTS);
+	}
+	return true;
+}
+
+static void
+carry_out(struct bridge *bridge)
+{
+	struct link *members = &bridge->fabric->link;
+	struct crossing *out = &bridge->out;
+	struct frame copies[LINK_BURST];
+	unsigned int count = 0;
+
+	if (out->count == 0)
+		out->count = members->ops->receive(members, out->frames);
+	while (out->next < out->count &&
+	       copy_out_frame(bridge, &out->frames[out->next], copies, &count))
+		out->next++;
+	if (count != 0 || bridge->port->has_backlog)
+		bridge->port->ops->transmit(bridge->port, copies, count);
+	bridge->lane->frames_moved += count;
+	if (out->count != 0 && out->next == out->count) {
+		members->ops->release(members, out->frames, out->count);
+		out->count = out->next = 0;
+	}
+}
+
+/* The answers to members' questions, and routers' questions about their groups. */
+static bool
+concerns_members(const struct packet *pkt)
+{
+	const struct rte_arp_hdr *arp = (const void *)pkt->network;
+
+	if (pkt->ether_type == RTE_ETHER_TYPE_ARP)
+		return pkt->network_len >= sizeof(*arp) &&
+		       (arp->arp_opcode == RTE_BE16(RTE_ARP_OP_REPLY) ||
+			arp->arp_data.arp_sip == arp->arp_data.arp_tip);
+	if (pkt->transport == NULL || packet_transport_len(pkt) == 0)
+		return false;
+	if (!packet_is_ipv6(pkt))
+		return pkt->protocol == IPPROTO_IGMP;
+	return pkt->protocol == IPPROTO_HOPOPTS ||
+	       (pkt->protocol == IPPROTO_ICMPV6 && pkt->transport[0] == ND_NEIGHBOR_ADVERT);
+}
+
+static bool
+is_loopback(const struct ip_address *ip)
+{
+	return ip_is_ipv4(ip) ? ip->bytes[12] == IN_LOOPBACKNET :
+				memcmp(ip, &in6addr_loopback, sizeof(*ip)) == 0;
+}
+
+/* Returns whether the server's own device should have it, as it does all that is wrong. */
+static bool
+address(struct bridge *bridge, const struct frame *frame, struct tags *targets)
+{
+	const struct netif *netif = &bridge->lane->dev->netif;
+	struct ip_address source, destination;
+	struct packet pkt = {0};
+	enum net_stat verdict = packet_parse(&pkt, frame);
+
+	*targets = (struct tags){0};
+	if (frame->flags != 0 || frame->len > FABRIC_MAX_FRAME ||
+	    (verdict != STAT_NONE && verdict != STAT_DROP_OTHER_PROTOCOL) ||
+	    !netif_takes_frame(netif, &pkt))
+		return true;
+	if (verdict != STAT_NONE) {
+		if (concerns_members(&pkt))
+			*targets = fabric_everybody_else(bridge->fabric);
+		return true;
+	}
+	source = packet_source(&pkt);
+	destination = packet_destination(&pkt);
+	/* The wire must not pass for another process of this host. */
+	if (is_loopback(&source) || netif_find_address(netif, &source, pkt.vlan) != NULL ||
+	    (netif_recipient(netif, &pkt) == NULL && !ip_is_multicast(&destination)))
+		return true;
+	*targets = fabric_addressees(bridge->fabric, &pkt);
+	return tags_remove(targets, bridge->fabric->tag) || tags_are_none(targets);
+}
+
+static void
+take_in(struct bridge *bridge)
+{
+	struct crossing *in = &bridge->in;
+	struct lane *lane = bridge->lane;
+
+	in->count = bridge->port->ops->receive(bridge->port, in->frames);
+	for (unsigned int i = 0; i < in->count; i++) {
+		bridge->ours[i] = address(bridge, &in->frames[i], &bridge->targets[i]);
+		if (bridge->ours[i])
+			continue;
+		if (unlikely(lane->tap.active) &&
+		    !lane_tap_passes(lane, PRDMA_RX, &in->frames[i])) {
+			lane_count(lane, STAT_DROP_INJECTED_RX);
+			bridge->targets[i] = (struct tags){0};
+		} else {
+			lane_count(lane, STAT_SERVED_RX_PKTS);
+		}
+	}
+}
+
+/* Returns how many of the frames are now lent on to the server's own device. */
+static unsigned int
+carry_in(struct bridge *bridge, struct frame *frames)
+{
+	struct crossing *in = &bridge->in;
+	struct frame finished[LINK_BURST];
+	unsigned int kept = 0, count = 0;
+
+	if (in->next == in->count) {
+		in->next = 0;
+		take_in(bridge);
+	}
+	for (; in->next < in->count; in->next++) {
+		const struct frame *frame = &in->frames[in->next];
+
+		fabric_copy_to(bridge->fabric, &bridge->targets[in->next], frame->data, frame->len);
+		if (!tags_are_none(&bridge->targets[in->next]))
+			break;
+		if (bridge->ours[in->next])
+			frames[kept++] = *frame;
+		else
+			finished[count++] = *frame;
+	}
+	fabric_publish(bridge->fabric);
+	if (count != 0)
+		bridge->port->ops->release(bridge->port, finished, count);
+	bridge->lane->frames_moved += count;
+	return kept;
+}
+
+static unsigned int
+receive(struct link *link, struct frame *frames)
+{
+	carry_out(bridge_of(link));
+	return carry_in(bridge_of(link), frames);
+}
+
+static void
+release(struct link *link, struct frame *frames, unsigned int count)
+{
+	struct link *port = bridge_of(link)->port;
+
+	port->ops->release(port, frames, count);
+}
+
+static bool
+reserve(struct link *link, struct frame *frame)
+{
+	struct link *port = bridge_of(link)->port;
+
+	return port->ops->reserve(port, frame);
+}
+
+static void
+transmit(struct link *link, struct frame *frames, unsigned int count)
+{
+	struct link *port = bridge_of(link)->port;
+
+	port->ops->transmit(port, frames, count);
+}
+
+static uint64_t
+due(struct link *link)
+{
+	struct bridge *bridge = bridge_of(link);
+	struct link *members = &bridge->fabric->link;
+
+	if (bridge->out.count != 0 || bridge->in.next != bridge->in.count ||
+	    bridge->port->has_backlog)
+		return 0;
+	return members->ops->due(members);
+}
+
+static const struct link_ops bridge_ops = {
+	.receive = receive,
+	.release = release,
+	.reserve = reserve,
+	.transmit = transmit,
+	.due = due,
+};
+
+struct link *
+bridge_create(struct fabric *fabric, struct lane *lane)
+{
+	struct bridge *bridge =
+		prdma_mem_alloc("a bridge", sizeof(*bridge), lane->dev->core.numa_node);
+
+	if (bridge == NULL)
+		return NULL;
+	bridge->link.ops = &bridge_ops;
+	bridge->port = lane->link;
+	bridge->fabric = fabric;
+	bridge->lane = lane;
+	lane->link = lane_adopt_link(lane, &bridge->link);
+	return lane->link;
+}
+
+void
+bridge_destroy(struct link *link)
+{
+	struct bridge *bridge = bridge_of(link);
+	struct crossing *in = &bridge->in;
+
+	release(link, in->frames + in->next, in->count - in->next);
+	prdma_mem_free(bridge);
+}

@@ -1,0 +1,296 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include "device.h"
+#include "fabric/fabric.h"
+
+static const enum net_stat traffic_stats[PRDMA_TRAFFIC_COUNTS] = {
+	[PRDMA_SENT_PKTS] = STAT_SENT_PKTS,
+	[PRDMA_SENT_BYTES] = STAT_SENT_BYTES,
+	[PRDMA_RCVD_PKTS] = STAT_RCVD_PKTS,
+	[PRDMA_RCVD_BYTES] = STAT_RCVD_BYTES,
+};
+
+static bool
+is_server(const struct net_device *dev)
+{
+	return dev->config.serve[0] != '\0';
+}
+
+/* Under the lane's lock and the directory's. Returns whether anything changed. */
+static bool
+adopt_addresses(struct net_device *dev)
+{
+	const struct fabric_addresses *shared = &dev->fabric->directory->addresses;
+	unsigned int count = RTE_MIN(shared->count, (uint32_t)NET_MAX_ADDRESSES);
+	struct netif *netif = &dev->netif;
+	bool changed = count != netif->address_count || shared->mtu != netif->mtu;
+
+	/* Other threads read these, so only what differs is written, and the count last. */
+	for (unsigned int i = 0; i < count; i++)
+		if (memcmp(&netif->addresses[i], &shared->list[i], sizeof(*shared->list)) != 0)
+			netif->addresses[i] = shared->list[i];
+	if (!rte_is_zero_ether_addr(&shared->served_mac) &&
+	    !rte_is_same_ether_addr(&shared->served_mac, &netif->mac))
+		netif->mac = shared->served_mac;
+	if (memcmp(netif->gateways, shared->gateways, sizeof(netif->gateways)) != 0) {
+		memcpy(netif->gateways, shared->gateways, sizeof(netif->gateways));
+		netif->gateway_count = RTE_MIN(shared->gateway_count, (uint32_t)NET_MAX_ADDRESSES);
+	}
+	netif->mtu = RTE_MIN(shared->mtu, (uint32_t)FABRIC_MTU);
+	netif->address_count = count;
+	return changed;
+}
+
+static struct fabric *
+join_as_server(struct net_device *dev)
+{
+	const struct netif *netif = &dev->netif;
+	struct fabric_addresses ours = {
+		.served_mac = netif->mac,
+		.mtu = netif->mtu,
+		.count = netif->address_count,
+		.gateway_count = netif->gateway_count,
+	};
+
+	memcpy(ours.list, netif->addresses, sizeof(ours.list));
+	memcpy(ours.gateways, netif->gateways, sizeof(ours.gateways));
+	return fabric_join(dev->config.serve, &ours, dev->core.numa_node);
+}
+
+int
+net_join_fabric(struct net_device *dev)
+{
+	struct lane *lane = dev->lanes;
+	struct fabric *fabric;
+	int ret;
+
+	fabric = is_server(dev) ? join_as_server(dev) :
+				  fabric_join(dev->config.fabric, NULL, dev->core.numa_node);
+	if (fabric == NULL)
+		return -rte_errno;
+	dev->fabric = fabric;
+	dev->core.mad.tag = fabric->tag;
+	dev->qps.source =
+		(struct id_source){fabric_lease_qpns, fabric_count_qpn, fabric, FABRIC_QPN_BLOCK};
+	dev->qps.next_id = 0;
+	fabric->watch_at = &dev->link_check_at;
+	lane_adopt_link(lane, &fabric->link);
+	if (is_server(dev)) {
+		dev->bridge = bridge_create(fabric, lane);
+		return dev->bridge != NULL ? 0 : -ENOMEM;
+	}
+
+	lane->link = &fabric->link;
+	dev->netif.mac = dev->netif.own_mac = fabric->directory->mac;
+	dev->link_up = true;
+	ret = fabric_lock(fabric);
+	if (ret == 0) {
+		adopt_addresses(dev);
+		fabric_unlock(fabric);
+	}
+	return ret;
+}
+
+/* Under the lane's lock. */
+static void
+publish_traffic(struct net_device *dev)
+{
+	struct fabric_member *us = &dev->fabric->directory->members[dev->fabric->tag];
+
+	for (unsigned int i = 0; i < PRDMA_TRAFFIC_COUNTS; i++)
+		atomic_store_explicit(&us->traffic[i], dev->lanes->stats[traffic_stats[i]],
+				      memory_order_relaxed);
+}
+
+void
+net_leave_fabric(struct net_device *dev)
+{
+	struct fabric *fabric = dev->fabric;
+
+	if (fabric == NULL)
+		return;
+	id_table_forget_source(&dev->qps);
+	pthread_rwlock_wrlock(&dev->fabric_lock);
+	lane_lock(dev->lanes);
+	publish_traffic(dev);
+	dev->fabric = NULL;
+	lane_unlock(dev->lanes);
+	pthread_rwlock_unlock(&dev->fabric_lock);
+	if (dev->bridge != NULL)
+		bridge_destroy(dev->bridge);
+	fabric_leave(fabric);
+}
+
+static bool
+talks_with(const struct fabric *fabric, unsigned int tag)
+{
+	return tag != fabric->tag && (atomic_load(&fabric->directory->open[tag][fabric->tag]) ||
+				      atomic_load(&fabric->directory->open[fabric->tag][tag]));
+}
+
+/* It takes a system call for each, and so is done only as often as the link is watched at rest. */
+static bool
+some_peer_has_gone(struct net_device *dev, bool look_for_the_dead)
+{
+	const struct fabric *fabric = dev->fabric;
+
+	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
+		if (talks_with(fabric, tag) &&
+		    (!fabric_is_live(fabric, tag) ||
+		     (look_for_the_dead && !fabric_tag_is_held(fabric, tag))))
+			return true;
+	return false;
+}
+
+/* Returns false if some of it has to wait. */
+static bool
+catch_up(struct net_device *dev, struct fabric_changes *changes)
+{
+	struct fabric *fabric = dev->fabric;
+	bool done = true;
+
+	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++) {
+		if (!talks_with(fabric, tag))
+			continue;
+		fabric_bury_if_dead(fabric, tag);
+		if (fabric_is_live(fabric, tag))
+			continue;
+		if (fabric_part_from(fabric, tag))
+			tags_add(&changes->departed, tag);
+		else
+			done = false;
+	}
+	fabric_free_tags(fabric);
+	fabric->seen_changes = atomic_load(&fabric->directory->changes);
+	changes->addresses = !is_server(dev) && adopt_addresses(dev);
+	return done;
+}
+
+struct fabric_changes
+net_watch_fabric(struct net_device *dev, uint64_t now)
+{
+	struct fabric_changes changes = {0};
+	struct fabric *fabric = dev->fabric;
+	struct lane *lane = dev->lanes;
+	bool needed, done = true, look_for_the_dead = now >= fabric->next_roll_call;
+
+	if (look_for_the_dead)
+		fabric->next_roll_call = now + LINK_CHECK_PERIOD / 2;
+	needed = atomic_load(&fabric->directory->changes) != fabric->seen_changes ||
+		 some_peer_has_gone(dev, look_for_the_dead);
+
+	lane_lock(lane);
+	publish_traffic(dev);
+	if (needed && lane->link != NULL) {
+		/* No frame may be half built in a ring that is closed. */
+		lane_flush(lane);
+		done = fabric_trylock(fabric);
+		if (done) {
+			done = catch_up(dev, &changes);
+			fabric_unlock(fabric);
+		}
+	}
+	lane_unlock(lane);
+	if (!done)
+		atomic_store(&dev->link_check_at, now + MILLISECONDS(1));
+	return changes;
+}
+
+void
+net_tell_of_changes(struct net_device *dev, struct fabric_changes changes)
+{
+	unsigned int tag;
+
+	while ((tag = tags_take(&changes.departed)) != 0)
+		prdma_peer_departed(&dev->core, tag);
+	if (changes.addresses)
+		prdma_raise_port_event(&dev->core, 1, IBV_EVENT_GID_CHANGE);
+}
+
+/* Under the lane's lock. */
+void
+net_fabric_note_groups(struct net_device *dev)
+{
+	if (dev->fabric != NULL && !is_server(dev))
+		atomic_store(&dev->fabric->directory->has_groups[dev->fabric->tag],
+			     dev->groups.count != 0);
+}
+
+static bool
+claim_service(struct prdma_device *core, uint32_t service_id)
+{
+	struct net_device *dev = net_device_of(core);
+	bool claimed;
+
+	pthread_rwlock_rdlock(&dev->fabric_lock);
+	claimed = dev->fabric == NULL || fabric_claim_service(dev->fabric, service_id);
+	pthread_rwlock_unlock(&dev->fabric_lock);
+	return claimed;
+}
+
+static void
+release_service(struct prdma_device *core, uint32_t service_id)
+{
+	struct net_device *dev = net_device_of(core);
+
+	pthread_rwlock_rdlock(&dev->fabric_lock);
+	if (dev->fabric != NULL)
+		fabric_release_service(dev->fabric, service_id);
+	pthread_rwlock_unlock(&dev->fabric_lock);
+}
+
+/* Another member's part is as old as its last look at the link. */
+static void
+shared_traffic(struct prdma_device *core, uint8_t port __rte_unused, uint64_t *counts)
+{
+	struct net_device *dev = net_device_of(core);
+
+	lane_lock(dev->lanes);
+	if (dev->fabric != NULL)
+		publish_traffic(dev);
+	for (unsigned int i = 0; i < PRDMA_TRAFFIC_COUNTS && dev->fabric != NULL; i++) {
+		const struct fabric_directory *directory = dev->fabric->directory;
+		uint64_t sum = directory->past_traffic[i];
+
+		for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
+			sum += directory->members[tag].traffic[i];
+		/* It can miss a member that is just being buried. */
+		dev->fabric->traffic_told[i] = RTE_MAX(dev->fabric->traffic_told[i], sum);
+		counts[i] = dev->fabric->traffic_told[i];
+	}
+	lane_unlock(dev->lanes);
+}
+
+static _Atomic uint32_t *
+doorbell(struct prdma_device *core)
+{
+	struct fabric *fabric = net_device_of(core)->fabric;
+
+	return &fabric->directory->members[fabric->tag].bell;
+}
+
+static void
+abandon(struct prdma_device *core)
+{
+	struct net_device *dev = net_device_of(core);
+
+	pthread_mutex_lock(&dev->port_lock);
+	lane_lock(dev->lanes);
+	lane_drop_link(dev->lanes);
+	publish_traffic(dev);
+	lane_unlock(dev->lanes);
+	fabric_abandon(dev->fabric);
+	pthread_mutex_unlock(&dev->port_lock);
+}
+
+void
+net_add_fabric_ops(struct prdma_driver_ops *ops)
+{
+	ops->claim_service = claim_service;
+	ops->release_service = release_service;
+	ops->shared_traffic = shared_traffic;
+	ops->doorbell = doorbell;
+	ops->abandon = abandon;
+}

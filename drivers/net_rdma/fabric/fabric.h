@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef NET_RDMA_FABRIC_FABRIC_H
+#define NET_RDMA_FABRIC_FABRIC_H
+
+/*
+ * The local fabric: one user's processes in one network namespace, as one RoCE host. Each runs its
+ * own transport, and they exchange whole frames through shared memory.
+ *
+ *   file.c       opening the shared file, its locks, and mapping its parts
+ *   members.c    joining, leaving, and clearing up after the dead
+ *   leases.c     QP numbers and CM ports
+ *   addresses.c  the GID table: the host's addresses, and those that a port serves
+ *   ring.[ch]    one pair's frames
+ *   link.c       a member's rings as a link, and who each frame is for
+ *   device.c     what a device does about all this
+ *   bridge.c     the link of the member that serves a port
+ */
+
+#include <sys/queue.h>
+
+#include "fabric/ring.h"
+#include "link/link.h"
+#include "wire/packet.h"
+
+struct lane;
+struct net_device;
+
+enum {
+	FABRIC_STAGED = 2 * LINK_BURST
+};
+
+/* A set of tags. */
+struct tags {
+	uint64_t words[FABRIC_TAGS / 64];
+};
+
+/* A frame whose addressees are known only once it is built, and which is then copied to each. */
+struct staged_frame {
+	struct tags targets;
+	uint32_t len;
+	alignas(FABRIC_LINE) uint8_t data[RTE_ALIGN_CEIL(FABRIC_MAX_FRAME, LINK_BUFFER_UNIT)];
+};
+
+struct fabric {
+	struct link link; /* it and the rings are under the lane's lock */
+	struct fabric_directory *directory;
+	uint8_t tag;
+	uint32_t seen_news;
+	_Atomic uint64_t *watch_at; /* set to 0 when net_watch_fabric() has something to do */
+
+	struct tags unpublished; /* whose rings hold frames that their receivers cannot see yet */
+	unsigned int sender_count;
+	unsigned int next_sender;
+	uint8_t senders[FABRIC_TAGS];
+	struct tags unreleased;
+	struct ring_writer out[FABRIC_TAGS];
+	struct ring_reader in[FABRIC_TAGS];
+
+	uint32_t staged_first; /* these run free */
+	uint32_t staged_end;
+	struct staged_frame *staged;
+	uint8_t sink[RTE_ALIGN_CEIL(FABRIC_MAX_FRAME, LINK_BUFFER_UNIT)];
+	bool said_full;
+
+	uint32_t seen_changes; /* this and the next are under the device's port_lock */
+	uint64_t next_roll_call;
+	uint64_t traffic_told[PRDMA_TRAFFIC_COUNTS];
+
+	uint32_t block; /* this and the next are under the lock of the table of QP numbers */
+	uint16_t block_users[FABRIC_QPN_BLOCKS];
+
+	LIST_ENTRY(fabric) in_process;
+	pthread_mutex_t lock; /* the file's is one for all of our threads */
+	int fd;
+	char name[NET_FABRIC_NAME_SIZE];
+	char path[128];
+};
+
+static inline void
+tags_add(struct tags *tags, unsigned int tag)
+{
+	tags->words[tag / 64] |= UINT64_C(1) << tag % 64;
+}
+
+/* Returns whether it was there. */
+static inline bool
+tags_remove(struct tags *tags, unsigned int tag)
+{
+	uint64_t bit = tags->words[tag / 64] & UINT64_C(1) << tag % 64;
+
+	tags->words[tag / 64] ^= bit;
+	return bit != 0;
+}
+
+static inline bool
+tags_are_none(const struct tags *tags)
+{
+	uint64_t any = 0;
+
+	for (unsigned int i = 0; i < RTE_DIM(tags->words); i++)
+		any |= tags->words[i];
+	return any == 0;
+}
+
+/* Takes out the least, or returns 0. */
+static inline unsigned int
+tags_take(struct tags *tags)
+{
+	for (unsigned int i = 0; i < RTE_DIM(tags->words); i++) {
+		if (tags->words[i] != 0) {
+			unsigned int bit = rte_bsf64(tags->words[i]);
+
+			tags->words[i] &= tags->words[i] - 1;
+			return i * 64 + bit;
+		}
+	}
+	return 0;
+}
+
+static inline bool
+fabric_is_live(const struct fabric *fabric, unsigned int tag)
+{
+	return tag < FABRIC_TAGS && atomic_load_explicit(&fabric->directory->states[tag],
+							 memory_order_relaxed) == MEMBER_LIVE;
+}
+
+/* file.c */
+/* Returns with the directory locked, and made afresh if no member is alive. */
+int fabric_open_file(struct fabric *fabric);
+/* Gives up our tag and the directory's lock, and removes the file if we were the last. */
+void fabric_release_file(struct fabric *fabric);
+void fabric_close_file(struct fabric *fabric);
+/* For control calls. It gives up after a few seconds, as on a holder that is stopped. */
+int fabric_lock(struct fabric *fabric);
+bool fabric_trylock(struct fabric *fabric);
+void fabric_unlock(struct fabric *fabric);
+bool fabric_hold_tag(struct fabric *fabric, unsigned int tag);
+/* Of a tag that is not ours. */
+bool fabric_tag_is_held(const struct fabric *fabric, unsigned int tag);
+/* Gives a part of the file its memory, so that using it cannot fault. */
+int fabric_allocate(struct fabric *fabric, off_t offset, size_t size);
+void fabric_deallocate(struct fabric *fabric, off_t offset, size_t size);
+void *fabric_map(struct fabric *fabric, off_t offset, size_t size);
+bool fabric_has_room_to_spare(const struct fabric *fabric);
+
+/* members.c. "serving" is NULL, or what the member's port has. */
+struct fabric *fabric_join(const char *name, const struct fabric_addresses *serving, int numa_node);
+void fabric_leave(struct fabric *fabric);
+/* The part of that which others see. The memory stays, for threads that outlive a call of exit().
+ */
+void fabric_abandon(struct fabric *fabric);
+/* These run under the lock. */
+void fabric_tell_all(struct fabric *fabric);
+bool fabric_bury_if_dead(struct fabric *fabric, unsigned int tag);
+void fabric_close_pair(struct fabric *fabric, unsigned int from, unsigned int to);
+void fabric_free_tags(struct fabric *fabric);
+
+/* leases.c */
+/* The first number of a block that is now ours, or a refusal. */
+int fabric_lease_qpns(void *fabric);
+void fabric_count_qpn(void *fabric, uint32_t qpn, int change);
+bool fabric_claim_service(struct fabric *fabric, uint32_t service_id);
+void fabric_release_service(struct fabric *fabric, uint32_t service_id);
+unsigned int fabric_service_owner(const struct fabric *fabric, uint64_t service_id);
+void fabric_end_leases(struct fabric *fabric, unsigned int tag);
+
+static inline unsigned int
+fabric_qpn_owner(const struct fabric *fabric, uint32_t qpn)
+{
+	return atomic_load_explicit(&fabric->directory->block_owners[qpn / FABRIC_QPN_BLOCK],
+				    memory_order_relaxed);
+}
+
+/* addresses.c. These run under the lock, and the first returns whether it added any. */
+bool fabric_add_host_addresses(struct fabric_addresses *addresses);
+int fabric_add_served_addresses(struct fabric *fabric, const struct fabric_addresses *serving);
+
+/* link.c */
+extern const struct link_ops fabric_link_ops;
+/* Who a RoCE packet to one of the fabric's addresses, or to a group, is for. It may be nobody. */
+struct tags fabric_addressees(const struct fabric *fabric, const struct packet *pkt);
+struct tags fabric_everybody_else(const struct fabric *fabric);
+/* Copies a frame to members, and takes out those that have it or never will. Then publish. */
+void fabric_copy_to(struct fabric *fabric, struct tags *targets, const void *data, uint32_t len);
+void fabric_publish(struct fabric *fabric);
+/* Under the lock: closes the rings with a member that has gone, unless frames are left to read. */
+bool fabric_part_from(struct fabric *fabric, unsigned int tag);
+void fabric_unmap_rings(struct fabric *fabric);
+
+/* device.c */
+int net_join_fabric(struct net_device *dev);
+void net_leave_fabric(struct net_device *dev);
+/* Catches up with the directory. The caller holds port_lock, and tells the core after dropping it.
+ */
+struct fabric_changes {
+	struct tags departed;
+	bool addresses;
+};
+struct fabric_changes net_watch_fabric(struct net_device *dev, uint64_t now);
+void net_tell_of_changes(struct net_device *dev, struct fabric_changes changes);
+void net_fabric_note_groups(struct net_device *dev);
+void net_add_fabric_ops(struct prdma_driver_ops *ops);
+
+/* bridge.c. It stands in front of the lane's link. */
+struct link *bridge_create(struct fabric *fabric, struct lane *lane);
+void bridge_destroy(struct link *link);
+
+#endif /* NET_RDMA_FABRIC_FABRIC_H */

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef NET_RDMA_FABRIC_LAYOUT_H
+#define NET_RDMA_FABRIC_LAYOUT_H
+
+/*
+ * The file that the processes of a local fabric share. Any change here needs a new FABRIC_LAYOUT.
+ *
+ * It holds a directory, a small ring for each ordered pair of members, and big rings that are lent
+ * to the pairs that fill theirs. It is sparse: a part takes memory only while it is in use.
+ *
+ * The kernel's locks on the file's first bytes stand for what a dying process cannot be trusted to
+ * say. Byte 0 is the directory's lock, and a member holds the byte of its tag for as long as it
+ * lives.
+ */
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/bell.h"
+#include "config.h"
+#include "verbs/driver.h"
+
+#define FABRIC_MAGIC "prdma fabric"
+
+enum {
+	FABRIC_LAYOUT = 1,
+	FABRIC_TAGS = 128, /* a member is known by its tag, and 0 is nobody's */
+	FABRIC_LINE = 64,
+	FABRIC_PAGE = 4096,
+
+	/* 65 members that all talk to each other have their small rings and 32 big ones in 64 MiB.
+	 */
+	FABRIC_SMALL_RING = 12 * 1024,
+	FABRIC_BIG_RING = 256 * 1024,
+	FABRIC_BIG_RINGS = 256,
+	FABRIC_BIG_RINGS_ASSURED = 32,
+
+	FABRIC_MTU = 4200,
+	FABRIC_MAX_FRAME = FABRIC_MTU + 18,
+
+	FABRIC_QPN_BLOCK = 1024,
+	FABRIC_QPN_BLOCKS = (PRDMA_QPN_MASK + 1) / FABRIC_QPN_BLOCK,
+	FABRIC_PORT_SPACES = 2,
+};
+
+enum member_state {
+	MEMBER_FREE,
+	MEMBER_LIVE,
+	MEMBER_GONE, /* until the others have read what it sent, and closed their rings with it */
+};
+
+struct fabric_member {
+	alignas(FABRIC_LINE) _Atomic uint32_t bell;
+	alignas(FABRIC_LINE) _Atomic uint64_t traffic[PRDMA_TRAFFIC_COUNTS];
+	pid_t pid;
+};
+
+/* The addresses only ever grow, so that no GID's index moves. */
+struct fabric_addresses {
+	struct rte_ether_addr served_mac; /* zero until a port has been served */
+	uint32_t mtu;
+	uint32_t count;
+	struct local_address list[NET_MAX_ADDRESSES];
+	uint32_t gateway_count;
+	struct ip_address gateways[NET_MAX_ADDRESSES];
+};
+
+/* What is atomic may be read without the lock, and the leases may be taken without it. */
+struct fabric_directory {
+	char magic[16]; /* this and the next keep their place in every layout */
+	uint32_t layout;
+	struct rte_ether_addr mac;
+
+	alignas(FABRIC_LINE) _Atomic uint32_t news; /* rises with each change under the lock */
+	_Atomic uint32_t changes;		    /* with those that are more than a new ring */
+	_Atomic uint8_t server;			    /* the tag of who serves a port, or 0 */
+	alignas(FABRIC_LINE) _Atomic uint8_t states[FABRIC_TAGS];
+	_Atomic uint8_t has_groups[FABRIC_TAGS];
+
+	alignas(FABRIC_LINE) uint8_t next_tag;
+	_Atomic uint32_t next_block;
+	_Atomic uint64_t past_traffic[PRDMA_TRAFFIC_COUNTS]; /* of those that have gone */
+	struct fabric_addresses addresses;
+	uint16_t big_ring_users[FABRIC_BIG_RINGS]; /* a pair's number, or 0 */
+
+	struct fabric_member members[FABRIC_TAGS];
+	_Atomic uint8_t open[FABRIC_TAGS][FABRIC_TAGS]; /* by receiver, then sender */
+	alignas(FABRIC_LINE) _Atomic uint8_t block_owners[FABRIC_QPN_BLOCKS];
+	_Atomic uint8_t port_owners[FABRIC_PORT_SPACES][UINT16_MAX + 1];
+};
+
+/*
+ * One sender's frames to one receiver. The two offsets are equal when it is empty. Each record
+ * starts on a line, with a 16-bit header, and the frame follows.
+ */
+struct fabric_pair {
+	alignas(FABRIC_LINE) _Atomic uint32_t head;
+	_Atomic uint32_t big_ring; /* 0, or 1 more than its number. It changes only while empty. */
+	alignas(FABRIC_LINE) _Atomic uint32_t tail;
+	alignas(FABRIC_LINE) uint8_t small_ring[FABRIC_SMALL_RING - 2 * FABRIC_LINE];
+};
+
+/* A record's header is its frame's length, perhaps with the first of these; or it is the second. */
+enum {
+	RECORD_DISCARDED = 0x8000,
+	RECORD_WRAP = 0xffff,
+};
+
+static inline unsigned int
+fabric_pair_number(unsigned int from, unsigned int to)
+{
+	return to * FABRIC_TAGS + from;
+}
+
+static inline off_t
+fabric_pair_offset(unsigned int pair)
+{
+	return (off_t)RTE_ALIGN_CEIL(sizeof(struct fabric_directory), FABRIC_PAGE) +
+	       (off_t)pair * FABRIC_SMALL_RING;
+}
+
+static inline off_t
+fabric_big_ring_offset(unsigned int ring)
+{
+	return fabric_pair_offset(FABRIC_TAGS * FABRIC_TAGS) + (off_t)ring * FABRIC_BIG_RING;
+}
+
+#endif /* NET_RDMA_FABRIC_LAYOUT_H */

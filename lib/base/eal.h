@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_BASE_EAL_H
+#define PRDMA_BASE_EAL_H
+
+/*
+ * What the EAL provides, with stand-ins for a process that has not started it. A device on the
+ * local fabric needs nothing more of it, and so opens in milliseconds and works in a forked child.
+ */
+
+#include <stdbool.h>
+
+#include <rte_lcore.h>
+#include <rte_mempool.h>
+
+static inline bool
+eal_is_running(void)
+{
+	return rte_lcore_count() != 0;
+}
+
+uint64_t eal_tsc_hz(void);
+
+/* A pool without caches, for users who hold one lock. No device may read it by DMA. */
+struct rte_mempool *eal_pool_create(unsigned int count, unsigned int size, int numa_node);
+void eal_pool_free(struct rte_mempool *pool);
+
+#endif /* PRDMA_BASE_EAL_H */

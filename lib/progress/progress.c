@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/*
+ * The hard part is knowing whether the program is coming back. Waking the thread costs the sender a
+ * system call and the program its CPU, so a program that keeps polling should have the bell off.
+ * But one that spins on its own memory waits for the thread, and needs the bell armed.
+ *
+ * So it is learnt. The bell starts out armed whenever a call returns ("eager"). If the program
+ * keeps getting there before the thread that was woken, it is left off; and if the thread, which
+ * then looks every TICK, finds frames that waited for it, it is armed again.
+ */
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include "base/bell.h"
+#include "base/thread.h"
+#include "progress/progress.h"
+#include "verbs/core.h"
+
+#define TICK MILLISECONDS(1)
+#define LONGEST_SLEEP SECONDS(1)
+#define BLOCKED_NAP MICROSECONDS(30)
+#define SPIN MICROSECONDS(30)
+#define TIME_SLICE MICROSECONDS(100)
+
+enum {
+	NEEDLESS_WAKES = 4,
+	/* A program that finds nothing this often may be keeping its peer off the CPU. */
+	POLLS_BEFORE_YIELD = 512,
+	MOST_SPIN_CREDIT = 8,
+	LONGEST_SPIN_PAUSE = 512,
+};
+
+struct progress {
+	/* Written by the program's calls. A lost update only makes a guess wrong. */
+	atomic_uint calls;
+	atomic_uint empty_polls;
+	atomic_bool heard_bell;
+	atomic_bool waited; /* since the last tick */
+
+	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t *bell;
+	atomic_bool eager;
+	atomic_bool may_sleep; /* the program has lately shown that it sleeps */
+	atomic_bool ticking;
+	atomic_bool stopping;
+
+	/* The thread's own. */
+	alignas(RTE_CACHE_LINE_SIZE) struct prdma_device *dev;
+	pthread_t thread;
+	unsigned int seen_calls;
+	uint64_t next_tick;
+	bool program_is_active;
+	unsigned int needless_wakes;
+	unsigned int spin_credit;
+	unsigned int spin_pause;
+	unsigned int wakes_until_spin;
+	_Atomic uint32_t own_bell;
+};
+
+#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define POKE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+
+static uint64_t
+next_due(struct prdma_device *dev)
+{
+	uint64_t due = dev->ops.next_due(dev);
+
+	return RTE_MIN(due, atomic_load(&dev->services.due));
+}
+
+static void
+wake(struct progress *progress)
+{
+	if (atomic_exchange(progress->bell, BELL_RUNG) != BELL_RUNG)
+		bell_wake(progress->bell);
+}
+
+void
+progress_drive(struct prdma_device *dev)
+{
+	struct progress *progress = dev->progress;
+
+	POKE(progress->calls, PEEK(progress->calls) + 1);
+	if (unlikely(PEEK(*progress->bell) == BELL_RUNG))
+		POKE(progress->heard_bell, true);
+	if (dev->ops.poll_lane(dev, 0) != 0)
+		POKE(progress->empty_polls, 0);
+}
+
+static __rte_noinline void
+hand_over(struct prdma_device *dev, struct progress *progress)
+{
+	/* While it is armed, nothing can have come unannounced; but our own work rings no bell. */
+	bell_change(progress->bell, BELL_OFF, BELL_ARMED);
+	if (next_due(dev) == 0)
+		wake(progress);
+}
+
+void
+progress_leave(struct prdma_device *dev, enum progress_outlook outlook)
+{
+	struct progress *progress = dev->progress;
+
+	if (unlikely(outlook == PROGRESS_WAITING)) {
+		POKE(progress->waited, true);
+		POKE(progress->may_sleep, true);
+	}
+	if (unlikely(!PEEK(progress->ticking)))
+		wake(progress);
+	else if (unlikely(PEEK(progress->may_sleep)) ||
+		 (outlook == PROGRESS_WORKING && PEEK(progress->eager)))
+		hand_over(dev, progress);
+	else
+		bell_change(progress->bell, BELL_ARMED, BELL_OFF);
+
+	if (outlook == PROGRESS_POLLING) {
+		unsigned int polls = PEEK(progress->empty_polls) + 1;
+
+		POKE(progress->empty_polls, polls % POLLS_BEFORE_YIELD);
+		if (unlikely(polls == POLLS_BEFORE_YIELD))
+			sched_yield();
+	}
+}
+
+/* Spinning pays while frames keep coming, and harms a program that needs this CPU to answer them.
+ */
+static bool
+should_spin(struct progress *progress)
+{
+	return progress->spin_credit != 0 || progress->wakes_until_spin-- == 0;
+}
+
+static void
+judge_spin(struct progress *progress, bool paid)
+{
+	if (paid) {
+		progress->spin_credit =
+			RTE_MIN(progress->spin_credit + 1, (unsigned int)MOST_SPIN_CREDIT);
+		progress->spin_pause /= 2;
+		return;
+	}
+	progress->spin_credit /= 2;
+	if (progress->spin_credit == 0)
+		progress->spin_pause =
+			RTE_MIN(2 * progress->spin_pause + 1, (unsigned int)LONGEST_SPIN_PAUSE);
+	progress->wakes_until_spin = progress->spin_pause;
+}
+
+/* Until there is nothing to do, or the program is doing it. Returns whether anything moved. */
+static bool
+work(struct progress *progress)
+{
+	struct prdma_device *dev = progress->dev;
+	unsigned int calls = PEEK(progress->calls);
+	uint64_t spin_until = 0;
+	bool moved = false;
+
+	do {
+		if (dev->ops.poll_lane(dev, 0) != 0) {
+			if (spin_until != 0)
+				judge_spin(progress, true);
+			spin_until = 0;
+			moved = true;
+		} else if (spin_until == 0) {
+			if (!moved || !should_spin(progress))
+				return moved;
+			spin_until = services_time(dev) + SPIN;
+		} else if (services_time(dev) >= spin_until) {
+			break;
+		}
+	} while (PEEK(progress->calls) == calls && !PEEK(progress->stopping));
+	if (spin_until != 0)
+		judge_spin(progress, false);
+	return moved;
+}
+
+static void
+judge_wake(struct progress *progress)
+{
+	if (!atomic_exchange(&progress->heard_bell, false))
+		progress->needless_wakes = 0;
+	else if (++progress->needless_wakes >= NEEDLESS_WAKES)
+		POKE(progress->eager, false);
+}
+
+/* Calls count at once, and their absence only after a whole tick. */
+static void
+watch_program(struct progress *progress, uint64_t now)
+{
+	unsigned int calls = PEEK(progress->calls);
+
+	if (now < progress->next_tick && progress->program_is_active)
+		return;
+	progress->program_is_active = calls != progress->seen_calls;
+	progress->seen_calls = calls;
+	progress->next_tick = now + TICK;
+	if (progress->program_is_active)
+		POKE(progress->may_sleep, atomic_exchange(&progress->waited, false));
+	atomic_store(&progress->ticking, progress->program_is_active);
+	/* A call may have begun in between, and still have seen us ticking. */
+	if (!progress->program_is_active && atomic_load(&progress->calls) != calls) {
+		progress->program_is_active = true;
+		atomic_store(&progress->ticking, true);
+	}
+}
+
+/* Returns how long to sleep. */
+static uint64_t
+take_turn(struct progress *progress)
+{
+	struct prdma_device *dev = progress->dev;
+	bool was_active = progress->program_is_active, moved;
+	uint32_t bell = atomic_load(progress->bell);
+	uint64_t now = services_time(dev), due;
+
+	if (bell == BELL_RUNG)
+		judge_wake(progress);
+	watch_program(progress, now);
+	if (progress->program_is_active && !PEEK(progress->may_sleep) &&
+	    (bell == BELL_OFF || !PEEK(progress->eager))) {
+		bell_change(progress->bell, BELL_RUNG, BELL_OFF);
+		return progress->next_tick - now;
+	}
+
+	atomic_store(progress->bell, BELL_OFF);
+	moved = work(progress);
+	if (moved && was_active && !progress->program_is_active) {
+		progress->needless_wakes = 0;
+		POKE(progress->eager, true);
+	}
+	bell_change(progress->bell, BELL_OFF, BELL_ARMED);
+	due = next_due(dev);
+	now = services_time(dev);
+	if (due <= now)
+		return moved || due != 0 ? 0 : BLOCKED_NAP;
+	if (progress->program_is_active)
+		due = RTE_MIN(due, RTE_MAX(progress->next_tick, now));
+	return RTE_MIN(due - now, LONGEST_SLEEP);
+}
+
+/* From Linux 6.12 on, a thread with a short slice takes the CPU from a spinning one when it wakes.
+ */
+static void
+ask_for_quick_wakes(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = {0};
+
+	prctl(PR_SET_TIMERSLACK, MICROSECONDS(1));
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) == 0 &&
+	    attr.policy == SCHED_OTHER) {
+		attr.runtime = TIME_SLICE;
+		syscall(SYS_sched_setattr, 0, &attr, 0);
+	}
+}
+
+static void *
+run(void *arg)
+{
+	struct progress *progress = arg;
+
+	ask_for_quick_wakes();
+	while (!atomic_load(&progress->stopping)) {
+		uint64_t sleep = take_turn(progress);
+
+		if (sleep != 0 && !atomic_load(&progress->stopping))
+			bell_wait(progress->bell, sleep);
+	}
+	return NULL;
+}
+
+int
+progress_start(struct prdma_device *dev)
+{
+	struct progress *progress;
+	int ret;
+
+	if (dev->lanes != 1 || dev->ops.next_due == NULL)
+		return REFUSE(EINVAL, "%s: a progress thread serves a device of one lane",
+			      dev->name);
+	progress = prdma_mem_alloc("a progress thread", sizeof(*progress), dev->numa_node);
+	if (progress == NULL)
+		return -ENOMEM;
+	progress->dev = dev;
+	progress->bell = dev->ops.doorbell != NULL ? dev->ops.doorbell(dev) : &progress->own_bell;
+	progress->eager = true;
+	ret = thread_start(&progress->thread, "prdma-progress", run, progress);
+	if (ret == 0)
+		dev->progress = progress;
+	else
+		prdma_mem_free(progress);
+	return ret;
+}
+
+void
+progress_stop(struct prdma_device *dev)
+{
+	struct progress *progress = dev->progress;
+
+	if (progress == NULL)
+		return;
+	atomic_store(&progress->stopping, true);
+	wake(progress);
+	pthread_join(progress->thread, NULL);
+	dev->progress = NULL;
+	prdma_mem_free(progress);
+}
