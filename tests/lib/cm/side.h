@@ -16,6 +16,13 @@
 			cr_assert_fail("%s: %s", #call, prdma_last_error()); \
 	} while (0)
 
+/* The longest runs are made whole without a sanitizer, and this much shorter with one. */
+#if defined(TEST_WITH_ASAN) || defined(TEST_WITH_TSAN)
+#define SHORTENED 8
+#else
+#define SHORTENED 1
+#endif
+
 #define SERVER_IP "192.0.2.2"
 #define RESPONSE_TIME (UINT64_C(4096) << 20)
 #define TIME_WAIT (UINT64_C(4096) << 17)

@@ -97,7 +97,7 @@ connect_write_and_disconnect(unsigned int round)
 
 Test(cm_field_reports, ten_thousand_connections_leave_nothing_behind)
 {
-	const unsigned int rounds = 10000;
+	const unsigned int rounds = 10000 / SHORTENED;
 	long blocks;
 
 	/* So few QP numbers that each comes round again within time-wait. */

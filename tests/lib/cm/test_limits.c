@@ -126,7 +126,7 @@ refuse_one_request(struct cm *cm, uint32_t number)
 
 Test(cm_limits, the_oldest_rejections_are_forgotten_to_bound_the_rest, .init = sides_open)
 {
-	const uint32_t count = 10 * CM_MAX_ORPHANS;
+	const uint32_t count = 10 * CM_MAX_ORPHANS / SHORTENED;
 	long blocks;
 
 	sides_connect();
