@@ -354,8 +354,17 @@ struct prdma_cm_id *id_create(struct prdma_cm_channel *channel, enum rdma_port_s
 /* Lets go of all that an id has outside itself. */
 void id_release(struct cm *cm, struct prdma_cm_id *id);
 void id_leave_listener(struct prdma_cm_id *id);
+int id_refuse(const struct prdma_cm_id *id, const char *action, const char *needed);
+
 /* 0, or a refusal that says what the id must be for "action". */
-int id_check(const struct prdma_cm_id *id, bool ready, const char *action, const char *needed);
+static inline int
+id_check(const struct prdma_cm_id *id, bool ready, const char *action, const char *needed)
+{
+	if (ready)
+		return 0;
+	id_refuse(id, action, needed);
+	return -EINVAL;
+}
 
 /* address.c */
 int cm_read_address(const struct prdma_cm_id *id, const struct sockaddr *given,

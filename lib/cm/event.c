@@ -262,6 +262,7 @@ take(struct cm_event *event, struct prdma_cm_event *out)
 {
 	struct prdma_cm_id *id = event->id;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a queued event has an id */
 	*out = (struct prdma_cm_event){event->type, event->status, id, .context = id->context};
 	cm_discard_event(event);
 	if (event == &id->events[EVENT_OF_OPENING])

@@ -36,10 +36,8 @@ static const struct {
 };
 
 int
-id_check(const struct prdma_cm_id *id, bool ready, const char *action, const char *needed)
+id_refuse(const struct prdma_cm_id *id, const char *action, const char *needed)
 {
-	if (ready)
-		return 0;
 	return REFUSE_ID(EINVAL, id, "cannot %s in %s: it must be %s", action,
 			 id->connection != NULL ? connection_state_name(id->connection->state) :
 						  state_names[id->state],
