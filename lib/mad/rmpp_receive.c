@@ -335,7 +335,9 @@ rmpp_receive(struct mad_port *port, struct prdma_mad_agent *agent, const struct 
 		port->stats[MAD_DROP_STRAY_SEGMENT]++;
 	} else if (mad_is_response(mad->data) && mad_find_request(agent, mad) == NULL) {
 		port->stats[MAD_DROP_UNSOLICITED]++;
-	} else if ((receiver = begin(port, agent, mad)) != NULL) {
-		take_segment(receiver, mad, segment);
+	} else {
+		receiver = begin(port, agent, mad);
+		if (receiver != NULL)
+			take_segment(receiver, mad, segment);
 	}
 }

@@ -142,7 +142,7 @@ rmpp_answer(struct mad_port *port, const struct prdma_mad_address *to, const voi
 	    struct umad_rmpp_hdr answer)
 {
 	uint32_t length = rmpp_header_size(((const struct umad_hdr *)header)->mgmt_class);
-	struct umad_rmpp_packet packet;
+	struct umad_rmpp_packet packet = {0};
 
 	memcpy(&packet, header, length);
 	packet.mad_hdr.base_version = UMAD_BASE_VERSION;

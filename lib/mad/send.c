@@ -126,7 +126,7 @@ loop_back(struct mad_port *port, struct mad_buffer *buffer)
 	if ((result & PRDMA_MAD_SUCCESS) == 0)
 		return REFUSE(EINVAL, "%s: its driver refused the SMP", port->dev->name);
 	if (result == PRDMA_MAD_SUCCESS)
-		delivery = copy_to_buffer(port, NULL, mad.data, mad.length);
+		delivery = copy_to_buffer(port, &mad.from, mad.data, mad.length);
 	if (delivery != NULL)
 		defer(port, delivery);
 	if ((result & PRDMA_MAD_CONSUMED) != 0)

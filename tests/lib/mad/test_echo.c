@@ -24,7 +24,7 @@ expect_carrier(uint8_t host, uint32_t payload, enum prdma_mad_carrier carrier)
 
 Test(mad_echo, it_takes_the_smallest_carrier_to_a_peer_or_to_itself, .init = mads_open)
 {
-	for (uint8_t host = NEAR_HOST; host <= FAR_HOST; host++) {
+	for (int host = NEAR_HOST; host <= FAR_HOST; host++) {
 		expect_carrier(host, 0, PRDMA_BY_REGULAR_MAD);
 		expect_carrier(host, 216, PRDMA_BY_REGULAR_MAD);
 		expect_carrier(host, 217, PRDMA_BY_JUMBO_MAD);

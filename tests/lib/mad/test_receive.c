@@ -95,7 +95,7 @@ Test(mad_receive, random_mads_harm_nothing, .init = mads_open)
 Test(mad_receive, an_unclaimed_get_or_set_has_the_standard_answer, .init = mads_open)
 {
 	record_start();
-	for (uint8_t method = UMAD_METHOD_GET; method <= UMAD_METHOD_SET; method++) {
+	for (int method = UMAD_METHOD_GET; method <= UMAD_METHOD_SET; method++) {
 		struct umad_vendor_packet *request = message(PRDMA_BY_REGULAR_MAD, 77, 256);
 		const struct umad_vendor_packet *answer;
 

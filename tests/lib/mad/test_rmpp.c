@@ -236,7 +236,7 @@ Test(mad_rmpp, a_transfer_is_bounded_in_size_and_time)
 Test(mad_rmpp, two_peers_may_use_one_tid)
 {
 	for (uint32_t number = 1; number <= 2; number++)
-		for (uint8_t host = STRANGER; host <= STRANGER + 1; host++)
+		for (int host = STRANGER; host <= STRANGER + 1; host++)
 			inject_only(far, host,
 				    segment(1, number, number == 1 ? RMPP_FIRST : RMPP_LAST, 220),
 				    256);

@@ -51,10 +51,12 @@ send_and_leave(unsigned int round)
 		.arg = completions,
 	};
 	struct prdma_mad_agent *agent = made(prdma_mad_register_agent(near->ctx, &attr));
-	struct umad_vendor_packet get = {{UMAD_BASE_VERSION, ECHO_CLASS, ECHO_VERSION,
-					  UMAD_METHOD_GET, .attr_id = htobe16(ECHO_PAYLOAD)}};
+	struct umad_vendor_packet get = {
+		{UMAD_BASE_VERSION, ECHO_CLASS, ECHO_VERSION, UMAD_METHOD_GET,
+		 .attr_id = htobe16(ECHO_PAYLOAD)},
+		.oui = {ECHO_OUI >> 16, ECHO_OUI >> 8 & 0xff, ECHO_OUI & 0xff},
+	};
 
-	field_put(&get, VENDOR_OUI, ECHO_OUI);
 	for (unsigned int i = 0; i < SENDS; i++) {
 		get.mad_hdr.tid = htobe64(round * SENDS + i);
 		get.mad_hdr.base_version = i % 2 ? PRDMA_JUMBO_BASE_VERSION : UMAD_BASE_VERSION;
