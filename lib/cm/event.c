@@ -107,6 +107,8 @@ enqueue(struct prdma_cm_channel *channel, struct cm_event *event)
 {
 	if (TAILQ_EMPTY(&channel->events) && channel->fd >= 0)
 		eventfd_write(channel->fd, 1);
+	if (TAILQ_EMPTY(&channel->events) && channel->watcher != NULL)
+		channel->watcher(channel->watcher_arg, true);
 	TAILQ_INSERT_TAIL(&channel->events, event, link);
 }
 
@@ -118,6 +120,8 @@ dequeue(struct prdma_cm_channel *channel, struct cm_event *event)
 	TAILQ_REMOVE(&channel->events, event, link);
 	if (TAILQ_EMPTY(&channel->events) && channel->fd >= 0)
 		eventfd_read(channel->fd, &count);
+	if (TAILQ_EMPTY(&channel->events) && channel->watcher != NULL)
+		channel->watcher(channel->watcher_arg, false);
 }
 
 void

@@ -90,6 +90,7 @@ struct mad_port {
 	struct timer recheck;
 
 	LIST_HEAD(, prdma_mad_agent) agents;
+	struct pma *pma; /* its agent's, or NULL */
 	uint32_t agent_count;
 
 	TAILQ_HEAD(, rmpp_sender) senders;
@@ -189,6 +190,9 @@ mad_agent_tag(const struct prdma_mad_agent *agent)
 
 /* pma.c, sma.c, echo.c */
 int pma_start(struct mad_port *port);
+/* As prdma_query_port_stats(), for the performance agent's counters. No reset affects them. */
+int pma_query(struct prdma_device *dev, uint8_t number, struct prdma_stat *stats,
+	      unsigned int room);
 int sma_start(struct mad_port *port);
 int echo_start(struct mad_port *port);
 

@@ -16,22 +16,23 @@ static const struct pma_counter {
 	unsigned int field;
 	unsigned int select_bit;
 	unsigned int unit;
+	const char *name;		   /* in Linux's sysfs, which shows the wider of two */
 	const char *sources[MOST_SOURCES]; /* summed, where the port has them */
 } counters[] = {
-	{PMA_PORT_COUNTERS, PMA_LINK_DOWNED, 2, 1, {"link_downed"}},
-	{PMA_PORT_COUNTERS, PMA_RCV_ERRORS, 3, 1,
+	{PMA_PORT_COUNTERS, PMA_LINK_DOWNED, 2, 1, "link_downed", {"link_downed"}},
+	{PMA_PORT_COUNTERS, PMA_RCV_ERRORS, 3, 1, "port_rcv_errors",
 	 {"rx_errors", "drop_bad_icrc", "drop_truncated", "drop_bad_length", "drop_bad_header",
 	  "drop_bad_checksum", "drop_bad_opcode"}},
-	{PMA_PORT_COUNTERS, PMA_XMIT_DISCARDS, 6, 1, {"tx_errors", "drop_tx_stalled"}},
-	{PMA_PORT_COUNTERS, PMA_RCV_CONSTRAINT_ERRORS, 8, 1, {"drop_bad_pkey"}},
-	{PMA_PORT_COUNTERS, PMA_XMIT_DATA, 12, 4, {"sent_bytes"}},
-	{PMA_PORT_COUNTERS, PMA_RCV_DATA, 13, 4, {"rcvd_bytes"}},
-	{PMA_PORT_COUNTERS, PMA_XMIT_PKTS, 14, 1, {"sent_pkts"}},
-	{PMA_PORT_COUNTERS, PMA_RCV_PKTS, 15, 1, {"rcvd_pkts"}},
-	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_XMIT_DATA, 0, 4, {"sent_bytes"}},
-	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_RCV_DATA, 1, 4, {"rcvd_bytes"}},
-	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_XMIT_PKTS, 2, 1, {"sent_pkts"}},
-	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_RCV_PKTS, 3, 1, {"rcvd_pkts"}},
+	{PMA_PORT_COUNTERS, PMA_XMIT_DISCARDS, 6, 1, "port_xmit_discards", {"tx_errors", "drop_tx_stalled"}},
+	{PMA_PORT_COUNTERS, PMA_RCV_CONSTRAINT_ERRORS, 8, 1, "port_rcv_constraint_errors", {"drop_bad_pkey"}},
+	{PMA_PORT_COUNTERS, PMA_XMIT_DATA, 12, 4, NULL, {"sent_bytes"}},
+	{PMA_PORT_COUNTERS, PMA_RCV_DATA, 13, 4, NULL, {"rcvd_bytes"}},
+	{PMA_PORT_COUNTERS, PMA_XMIT_PKTS, 14, 1, NULL, {"sent_pkts"}},
+	{PMA_PORT_COUNTERS, PMA_RCV_PKTS, 15, 1, NULL, {"rcvd_pkts"}},
+	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_XMIT_DATA, 0, 4, "port_xmit_data", {"sent_bytes"}},
+	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_RCV_DATA, 1, 4, "port_rcv_data", {"rcvd_bytes"}},
+	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_XMIT_PKTS, 2, 1, "port_xmit_packets", {"sent_pkts"}},
+	{PMA_PORT_COUNTERS_EXTENDED, PMA_WIDE_RCV_PKTS, 3, 1, "port_rcv_packets", {"rcvd_pkts"}},
 };
 /* clang-format on */
 
@@ -74,6 +75,37 @@ use_shared_traffic(struct pma *pma)
 				pma->stats[stat].value = counts[i];
 }
 
+static bool
+read_stats(struct pma *pma)
+{
+	struct prdma_device *dev = pma->port->dev;
+
+	if (prdma_query_port_stats(dev, pma->port->number, pma->stats, pma->stat_count) < 0)
+		return false;
+	if (dev->ops.shared_traffic != NULL)
+		use_shared_traffic(pma);
+	return true;
+}
+
+int
+pma_query(struct prdma_device *dev, uint8_t number, struct prdma_stat *stats, unsigned int room)
+{
+	unsigned int count = 0;
+	struct mad_port *port;
+
+	services_lock(dev);
+	port = mad_port_of(dev, number);
+	if (port != NULL && port->pma != NULL && read_stats(port->pma))
+		for (const struct pma_counter *counter = counters;
+		     counter < counters + RTE_DIM(counters); counter++)
+			if (counter->name != NULL && count++ < room)
+				stats[count - 1] = (struct prdma_stat){
+					counter->name,
+					total_of(port->pma, counter) / counter->unit};
+	services_unlock(dev);
+	return (int)count;
+}
+
 static uint16_t
 answer_counters(struct pma *pma, const struct umad_dm_packet *request, uint8_t *answer)
 {
@@ -82,11 +114,8 @@ answer_counters(struct pma *pma, const struct umad_dm_packet *request, uint8_t *
 
 	if (port != 0 && port != pma->port->number)
 		return UMAD_STATUS_INVALID_ATTR_VALUE;
-	if (prdma_query_port_stats(pma->port->dev, pma->port->number, pma->stats, pma->stat_count) <
-	    0)
+	if (!read_stats(pma))
 		return UMAD_STATUS_BUSY;
-	if (pma->port->dev->ops.shared_traffic != NULL)
-		use_shared_traffic(pma);
 
 	field_put(answer, PMA_PORT_SELECT, port);
 	field_put(answer, PMA_COUNTER_SELECT, selected);
@@ -160,5 +189,6 @@ pma_start(struct mad_port *port)
 		return -rte_errno;
 	}
 	agent->owns_arg = true;
+	port->pma = pma;
 	return 0;
 }

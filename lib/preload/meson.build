@@ -2,12 +2,27 @@
 # Copyright(c) 2026 The prdma authors
 
 shim_sources = files(
+        'shim/descriptor.c',
+        'shim/hook_descriptors.c',
+        'shim/hook_directories.c',
+        'shim/hook_paths.c',
+        'shim/listing.c',
         'shim/loader.c',
+        'shim/place.c',
         'shim/verbs.c',
         'shim/verbs_device.c',
 )
 engine_sources = files(
+        'engine/attributes.c',
+        'engine/file.c',
         'engine/host.c',
+        'engine/interface.c',
+        'engine/tree.c',
+        'engine/ucm.c',
+        'engine/ucm_commands.c',
+        'engine/ucm_event.c',
+        'engine/ucm_kernel.c',
+        'engine/umad.c',
         'engine/verbs_context.c',
         'engine/verbs_cq.c',
         'engine/verbs_datagram.c',

@@ -4,11 +4,10 @@
 
 /* What a device and its port say about themselves. */
 
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <string.h>
 
+#include "preload/engine/interface.h"
 #include "preload/engine/verbs.h"
 #include "verbs/core.h"
 
@@ -110,36 +109,6 @@ verbs_query_gid_type(struct ibv_context *context, uint8_t port, unsigned int ind
 		return as_minus_one(ret);
 	*type = ret == 0 ? SYSFS_GID_ROCE_V2 : SYSFS_GID_ROCE_V1;
 	return 0;
-}
-
-static bool
-is_address(const struct sockaddr *address, const union ibv_gid *gid)
-{
-	union ibv_gid other;
-
-	if (address != NULL && address->sa_family == AF_INET)
-		other = gid_from_ipv4(((const struct sockaddr_in *)address)->sin_addr.s_addr);
-	else if (address != NULL && address->sa_family == AF_INET6)
-		memcpy(&other, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(other));
-	else
-		return false;
-	return gid_equal(&other, gid);
-}
-
-/* The index of the kernel's interface that has the same address, or 0. */
-static unsigned int
-interface_of(const union ibv_gid *gid)
-{
-	struct ifaddrs *all;
-	unsigned int index = 0;
-
-	if (getifaddrs(&all) != 0)
-		return 0;
-	for (const struct ifaddrs *one = all; one != NULL && index == 0; one = one->ifa_next)
-		if (is_address(one->ifa_addr, gid))
-			index = if_nametoindex(one->ifa_name);
-	freeifaddrs(all);
-	return index;
 }
 
 static int

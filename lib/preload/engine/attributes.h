@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_PRELOAD_ENGINE_ATTRIBUTES_H
+#define PRDMA_PRELOAD_ENGINE_ATTRIBUTES_H
+
+/* The parts of sysfs that are not fixed, in the kernel's formats. Most of them start the device. */
+
+#include "preload/files.h"
+
+/* Writes the text of the file of that name, and returns a negative errno if it cannot. */
+typedef int attribute_show(int fd, const char *name);
+
+attribute_show show_node_guid, show_image_guid, show_firmware, show_revision, show_numa_node,
+	show_local_cpus, show_state, show_physical_state, show_rate, show_capabilities, show_gid,
+	show_gid_type, show_gid_interface, show_pkey, show_counter, show_hw_counter;
+
+/* Names the entries of a directory, each of which has that mode. */
+typedef void attribute_list(file_visitor *visit, void *arg, mode_t mode);
+
+attribute_list list_interfaces, list_gids, list_pkeys, list_counters, list_hw_counters;
+
+#endif /* PRDMA_PRELOAD_ENGINE_ATTRIBUTES_H */

@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/engine/file.h"
+#include "preload/engine/host.h"
+
+/* What a forked child gets from its parent's files. */
+#define INHERITED (-EBADF)
+
+static bool
+is_inherited(const struct device_file *file)
+{
+	return file->generation != host_generation;
+}
+
+static void
+wake_one(struct device_file *file)
+{
+	int count;
+
+	if (sem_getvalue(&file->wake, &count) == 0 && count <= 0)
+		sem_post(&file->wake);
+}
+
+/* Whichever thread runs the lane may get here, so it avoids libc's cancellation points. */
+void
+file_set_ready(struct device_file *file, bool ready)
+{
+	eventfd_t count = 1;
+
+	if (ready == file->ready)
+		return;
+	file->ready = ready;
+	syscall(ready ? SYS_write : SYS_read, file->ready_fd, &count, sizeof(count));
+	if (ready)
+		wake_one(file);
+}
+
+static int
+make_descriptors(struct device_file *file, const char *path)
+{
+	struct epoll_event readable = {.events = EPOLLIN};
+
+	file->fd = file->ready_fd = eventfd(0, EFD_CLOEXEC);
+	if (file->fd < 0)
+		return -errno;
+	/* libc's open() would come back here. */
+	if (file->ops->shares_kernel_file)
+		file->kernel_fd =
+			(int)syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+	if (file->kernel_fd < 0)
+		return 0;
+	file->fd = epoll_create1(EPOLL_CLOEXEC);
+	if (file->fd < 0 || epoll_ctl(file->fd, EPOLL_CTL_ADD, file->ready_fd, &readable) != 0 ||
+	    epoll_ctl(file->fd, EPOLL_CTL_ADD, file->kernel_fd, &readable) != 0)
+		return -errno;
+	return 0;
+}
+
+static void
+free_file(struct device_file *file)
+{
+	if (file->fd >= 0 && file->fd != file->ready_fd)
+		close(file->fd);
+	if (file->ready_fd >= 0)
+		close(file->ready_fd);
+	if (file->kernel_fd >= 0)
+		close(file->kernel_fd);
+	sem_destroy(&file->wake);
+	free(file);
+}
+
+static int
+start(struct device_file *file)
+{
+	static struct prdma_context *ctx;
+	static unsigned int generation;
+	int ret;
+
+	services_lock(file->dev);
+	if (ctx == NULL || generation != host_generation)
+		ctx = prdma_open_device(file->dev, NULL);
+	generation = host_generation;
+	file->ctx = ctx;
+	ret = ctx != NULL ? file->ops->open(file) : -rte_errno;
+	services_unlock(file->dev);
+	return ret;
+}
+
+int
+file_open(const struct device_file_ops *ops, const char *path, int flags,
+	  struct device_file **opened)
+{
+	struct prdma_device *dev = host_device();
+	struct device_file *file = dev != NULL ? calloc(1, ops->size) : NULL;
+	int ret, fd;
+
+	if (file == NULL)
+		return -errno;
+	*file = (struct device_file){ops, dev, .generation = host_generation, .kernel_fd = -1};
+	sem_init(&file->wake, 0, 0);
+	ret = make_descriptors(file, path);
+	if (ret == 0)
+		ret = start(file);
+	if (ret != 0) {
+		free_file(file);
+		return ret;
+	}
+	fcntl(file->fd, F_SETFL, flags & O_NONBLOCK);
+	fd = fcntl(file->fd, (flags & O_CLOEXEC) != 0 ? F_DUPFD_CLOEXEC : F_DUPFD, 0);
+	if (fd < 0) {
+		fd = -errno;
+		file_release(file);
+		return fd;
+	}
+	*opened = file;
+	return fd;
+}
+
+void
+file_release(struct device_file *file)
+{
+	/* A child may have closed the inherited descriptors, and have other uses for the numbers.
+	 */
+	if (is_inherited(file))
+		return;
+	services_lock(file->dev);
+	file->ops->release(file);
+	services_unlock(file->dev);
+	progress_kick(file->dev);
+	free_file(file);
+}
+
+/* Which signal ended a poll() is not known, so it goes on only if any of them would have it so. */
+static bool
+all_handlers_restart(void)
+{
+	for (int number = 1; number < NSIG; number++) {
+		struct sigaction action;
+
+		if (number == SIGSEGV || number == SIGBUS || sigaction(number, NULL, &action) != 0)
+			continue;
+		if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
+		    (action.sa_flags & SA_RESTART) == 0)
+			return false;
+	}
+	return true;
+}
+
+/* Like a read() of a device and unlike poll(), sem_wait() is restarted as SA_RESTART asks. */
+static int
+await(struct device_file *file)
+{
+	if (file->kernel_fd < 0)
+		return sem_wait(&file->wake) == 0 ? 0 : -errno;
+	if (poll(&(struct pollfd){file->fd, POLLIN}, 1, -1) >= 0)
+		return 0;
+	if (errno != EINTR)
+		return -errno;
+	return all_handlers_restart() ? 0 : -EINTR;
+}
+
+static ssize_t
+transfer(struct device_file *file, void *to, const void *from, size_t size)
+{
+	for (;;) {
+		int cancel_state;
+		ssize_t ret;
+		bool waits;
+
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		services_lock(file->dev);
+		ret = to != NULL ? file->ops->read(file, to, size) :
+				   file->ops->write(file, from, size);
+		/* There is one wake-up however many events, so pass it on. */
+		if (file->ready)
+			wake_one(file);
+		services_unlock(file->dev);
+		waits = ret == -EAGAIN && (fcntl(file->fd, F_GETFL) & O_NONBLOCK) == 0;
+		if (ret != -EAGAIN || waits)
+			progress_kick(file->dev);
+		pthread_setcancelstate(cancel_state, NULL);
+		if (!waits)
+			return ret;
+		ret = await(file);
+		if (ret != 0)
+			return ret;
+	}
+}
+
+ssize_t
+file_read(struct device_file *file, void *data, size_t size)
+{
+	if (file->ops->read == NULL || data == NULL)
+		return data == NULL ? -EFAULT : -EINVAL;
+	return is_inherited(file) ? INHERITED : transfer(file, data, NULL, size);
+}
+
+ssize_t
+file_write(struct device_file *file, const void *data, size_t size)
+{
+	if (data == NULL)
+		return -EFAULT;
+	if (!is_inherited(file))
+		return transfer(file, NULL, data, size);
+	return file->ops->write_inherited != NULL ? file->ops->write_inherited(data, size) :
+						    INHERITED;
+}
+
+int
+file_ioctl(struct device_file *file, unsigned long request, void *arg)
+{
+	int ret;
+
+	if (file->ops->ioctl == NULL)
+		return -ENOTTY;
+	if (is_inherited(file))
+		return INHERITED;
+	services_lock(file->dev);
+	ret = file->ops->ioctl(file, request, arg);
+	services_unlock(file->dev);
+	progress_kick(file->dev);
+	return ret;
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <ifaddrs.h>
+#include <stdlib.h>
+
+#include "preload/engine.h"
+#include "preload/engine/interface.h"
+
+static unsigned int
+interface_of_port(void)
+{
+	static const char key[] = ",iface=";
+	const char *arguments = getenv(ENV_EAL);
+	const char *value = arguments != NULL ? strstr(arguments, key) : NULL;
+	char name[IF_NAMESIZE];
+
+	if (value == NULL)
+		return 0;
+	value += strlen(key);
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(value, ",\n"), value);
+	return if_nametoindex(name);
+}
+
+static bool
+is_address(const struct sockaddr *address, const union ibv_gid *gid)
+{
+	union ibv_gid other;
+
+	if (address != NULL && address->sa_family == AF_INET)
+		other = gid_from_ipv4(((const struct sockaddr_in *)address)->sin_addr.s_addr);
+	else if (address != NULL && address->sa_family == AF_INET6)
+		memcpy(&other, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(other));
+	else
+		return false;
+	return gid_equal(&other, gid);
+}
+
+unsigned int
+interface_of(const union ibv_gid *gid)
+{
+	struct ifaddrs *all;
+	unsigned int index = 0;
+
+	if (getifaddrs(&all) != 0)
+		return 0;
+	for (const struct ifaddrs *one = all; one != NULL && index == 0; one = one->ifa_next)
+		if (is_address(one->ifa_addr, gid))
+			index = if_nametoindex(one->ifa_name);
+	freeifaddrs(all);
+	return index != 0 ? index : interface_of_port();
+}
+
+/* On a fabric, the first that is up and has an IPv4 address, with loopback as the last resort. */
+unsigned int
+main_interface(void)
+{
+	unsigned int index = 0, loopback = 0;
+	struct ifaddrs *all;
+
+	if (getenv(ENV_EAL) != NULL)
+		return interface_of_port();
+	if (getifaddrs(&all) != 0)
+		return 0;
+	for (const struct ifaddrs *one = all; one != NULL && index == 0; one = one->ifa_next) {
+		if (one->ifa_addr == NULL || one->ifa_addr->sa_family != AF_INET ||
+		    (one->ifa_flags & IFF_UP) == 0)
+			continue;
+		if ((one->ifa_flags & IFF_LOOPBACK) != 0)
+			loopback = if_nametoindex(one->ifa_name);
+		else
+			index = if_nametoindex(one->ifa_name);
+	}
+	freeifaddrs(all);
+	return index != 0 ? index : loopback;
+}

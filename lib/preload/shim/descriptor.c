@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/shim/descriptor.h"
+
+struct open_file *_Atomic *_Atomic descriptors;
+
+/* Nothing that blocks or can be cancelled is called under it. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_uint highest;
+/* A child of vfork() has its parent's memory but its own descriptors, so it changes nothing here.
+ */
+static pid_t owner;
+
+static void
+adopt_in_child(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	owner = getpid();
+}
+
+static void
+make_table(void)
+{
+	void *table = mmap(NULL, MAX_DESCRIPTORS * sizeof(*descriptors), PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (table == MAP_FAILED)
+		return;
+	owner = getpid();
+	pthread_atfork(NULL, NULL, adopt_in_child);
+	descriptors = table;
+}
+
+void
+open_file_put(void *arg)
+{
+	struct open_file *file = arg;
+	int error = errno, cancel_state;
+
+	if (file == NULL || atomic_fetch_sub(&file->references, 1) != 1)
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (file->device != NULL)
+		file->engine->release(file->device);
+	free(file->listing.entries);
+	free(file);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = error;
+}
+
+static void
+replace(int fd, struct open_file *file)
+{
+	struct open_file *old = file;
+
+	if (getpid() == owner) {
+		pthread_mutex_lock(&lock);
+		old = atomic_exchange(&descriptors[fd], file);
+		if ((unsigned int)fd > highest)
+			highest = fd;
+		pthread_mutex_unlock(&lock);
+	}
+	open_file_put(old);
+}
+
+struct open_file *
+descriptor_hold(int fd)
+{
+	struct open_file *file;
+	struct stat now;
+
+	pthread_mutex_lock(&lock);
+	file = descriptors[fd];
+	if (file != NULL)
+		file->references++;
+	pthread_mutex_unlock(&lock);
+	if (file == NULL || (syscall(SYS_fstat, fd, &now) == 0 && now.st_dev == file->kernel_dev &&
+			     now.st_ino == file->kernel_ino))
+		return file;
+	replace(fd, NULL);
+	open_file_put(file);
+	return NULL;
+}
+
+int
+descriptor_add(int fd, struct open_file *file)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct stat now;
+
+	pthread_once(&once, make_table);
+	if (descriptors == NULL || fd >= MAX_DESCRIPTORS || syscall(SYS_fstat, fd, &now) != 0) {
+		syscall(SYS_close, fd);
+		open_file_put(file);
+		return descriptors == NULL ? -ENOMEM : -EMFILE;
+	}
+	file->kernel_dev = now.st_dev;
+	file->kernel_ino = now.st_ino;
+	replace(fd, file);
+	return fd;
+}
+
+void
+descriptor_forget(unsigned int first, unsigned int last)
+{
+	for (unsigned int fd = first; fd <= last && fd <= highest; fd++)
+		if (descriptor_may_be_ours((int)fd))
+			replace((int)fd, NULL);
+}
+
+int
+descriptor_copied(int fd, int copy)
+{
+	struct open_file *file;
+
+	if (copy < 0 || copy == fd || copy >= MAX_DESCRIPTORS)
+		return copy;
+	file = descriptor_get(fd);
+	if (file != NULL || descriptor_may_be_ours(copy))
+		replace(copy, file);
+	return copy;
+}

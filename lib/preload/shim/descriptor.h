@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_PRELOAD_SHIM_DESCRIPTOR_H
+#define PRDMA_PRELOAD_SHIM_DESCRIPTOR_H
+
+/* Which of the program's descriptors are our devices and directories. */
+
+#include <dirent.h>
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "preload/files.h"
+
+enum {
+	MAX_DESCRIPTORS = 1 << 20 /* the kernel's default fs.nr_open */
+};
+
+struct listing {
+	struct dirent *entries;
+	size_t count;
+	size_t next;
+};
+
+/* What one open() made. Its descriptors and the calls in progress each hold a reference. */
+struct open_file {
+	atomic_uint references;
+	char path[FILE_PATH_SIZE];
+	struct file_info info;
+	const struct engine_files *engine;
+	struct device_file *device; /* NULL for a directory */
+	struct listing listing;
+	/* Of the kernel's file, to notice when a number was closed unseen and used again. */
+	dev_t kernel_dev;
+	ino_t kernel_ino;
+};
+
+/* NULL until the first is opened. */
+extern struct open_file *_Atomic *_Atomic descriptors;
+
+/* All that other descriptors cost. It takes no lock. */
+static inline bool
+descriptor_may_be_ours(int fd)
+{
+	struct open_file *_Atomic *table = atomic_load_explicit(&descriptors, memory_order_acquire);
+
+	return table != NULL && (unsigned int)fd < MAX_DESCRIPTORS &&
+	       atomic_load_explicit(&table[fd], memory_order_relaxed) != NULL;
+}
+
+struct open_file *descriptor_hold(int fd);
+
+/* A reference, or NULL if the descriptor is not ours. */
+static inline struct open_file *
+descriptor_get(int fd)
+{
+	return descriptor_may_be_ours(fd) ? descriptor_hold(fd) : NULL;
+}
+
+/* It takes a pointer to void so that it can be a cancellation handler. */
+void open_file_put(void *file);
+
+/* Takes over the caller's reference, and returns "fd"; or closes it and returns a negative errno.
+ */
+int descriptor_add(int fd, struct open_file *file);
+
+/* Before they are closed. */
+void descriptor_forget(unsigned int first, unsigned int last);
+
+/* After any kind of dup(). Returns "copy", which may be -1. */
+int descriptor_copied(int fd, int copy);
+
+#endif /* PRDMA_PRELOAD_SHIM_DESCRIPTOR_H */

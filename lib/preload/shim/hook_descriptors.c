@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* The calls that use, copy or close a descriptor. */
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "preload/shim/descriptor.h"
+#include "preload/shim/hook.h"
+
+/* These two drop the reference. They are apart from their hooks, which need no cleanup frame. */
+
+static __attribute__((noinline)) ssize_t
+read_ours(struct open_file *file, void *data, size_t size)
+{
+	ssize_t result;
+
+	pthread_cleanup_push(open_file_put, file);
+	result = file->device != NULL ? file->engine->read(file->device, data, size) : -EISDIR;
+	pthread_cleanup_pop(1);
+	return libc_result(result);
+}
+
+static __attribute__((noinline)) ssize_t
+write_ours(struct open_file *file, const void *data, size_t size)
+{
+	ssize_t result;
+
+	pthread_cleanup_push(open_file_put, file);
+	result = file->device != NULL ? file->engine->write(file->device, data, size) : -EBADF;
+	pthread_cleanup_pop(1);
+	return libc_result(result);
+}
+
+HOOK(ssize_t, read, int fd, void *data, size_t size)
+{
+	struct open_file *file = descriptor_get(fd);
+
+	return file != NULL ? read_ours(file, data, size) : NEXT(read)(fd, data, size);
+}
+
+HOOK(ssize_t, __read_chk, int fd, void *data, size_t size, size_t room)
+{
+	struct open_file *file = size <= room ? descriptor_get(fd) : NULL;
+
+	return file != NULL ? read_ours(file, data, size) : NEXT(__read_chk)(fd, data, size, room);
+}
+
+HOOK(ssize_t, write, int fd, const void *data, size_t size)
+{
+	struct open_file *file = descriptor_get(fd);
+
+	return file != NULL ? write_ours(file, data, size) : NEXT(write)(fd, data, size);
+}
+
+/* As libc does, it takes the last argument whether or not there is one. */
+#define TAKE_POINTER(pointer, last)               \
+	do {                                      \
+		va_list more;                     \
+		va_start(more, last);             \
+		(pointer) = va_arg(more, void *); \
+		va_end(more);                     \
+	} while (0)
+
+HOOK(int, ioctl, int fd, unsigned long request, ...)
+{
+	bool of_any_file = request == FIONBIO || request == FIOCLEX || request == FIONCLEX;
+	struct open_file *file = of_any_file ? NULL : descriptor_get(fd);
+	int result, cancel_state;
+	void *arg;
+
+	TAKE_POINTER(arg, request);
+	if (file == NULL)
+		return NEXT(ioctl)(fd, request, arg);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	result = file->device != NULL ? file->engine->ioctl(file->device, request, arg) : -ENOTTY;
+	open_file_put(file);
+	pthread_setcancelstate(cancel_state, NULL);
+	return (int)libc_result(result);
+}
+
+HOOK(int, fcntl, int fd, int command, ...)
+{
+	int result;
+	void *arg;
+
+	TAKE_POINTER(arg, command);
+	result = NEXT(fcntl)(fd, command, arg);
+	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? descriptor_copied(fd, result) :
+								  result;
+}
+
+HOOK(int, dup, int fd)
+{
+	return descriptor_copied(fd, NEXT(dup)(fd));
+}
+
+HOOK(int, dup2, int fd, int copy)
+{
+	return descriptor_copied(fd, NEXT(dup2)(fd, copy));
+}
+
+HOOK(int, dup3, int fd, int copy, int flags)
+{
+	return descriptor_copied(fd, NEXT(dup3)(fd, copy, flags));
+}
+
+HOOK(int, close, int fd)
+{
+	if (descriptor_may_be_ours(fd))
+		descriptor_forget(fd, fd);
+	return NEXT(close)(fd);
+}
+
+HOOK(int, close_range, unsigned int first, unsigned int last, int flags)
+{
+	if (flags == 0)
+		descriptor_forget(first, last);
+	return NEXT(close_range)(first, last, flags);
+}
+
+HOOK(void, closefrom, int first)
+{
+	descriptor_forget(first > 0 ? first : 0, UINT_MAX);
+	NEXT(closefrom)(first);
+}
+
+HOOK_ALIAS(fcntl64, fcntl);

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/engine.h"
+#include "preload/shim/loader.h"
+#include "preload/shim/place.h"
+
+/* Behind a directory's descriptor: one that anybody may open, and nobody can change. */
+#define STAND_IN_DIRECTORY "/proc/self/task"
+
+#define STARTS_WITH(text, prefix) (strncmp(text, prefix, sizeof(prefix) - 1) == 0)
+
+static bool
+may_be_ours(const char *path)
+{
+	if (path[0] != '/' || (path[1] != 's' && path[1] != 'd'))
+		return false;
+	/* libibverbs would try all its providers on whatever it found by listing that directory. */
+	if (STARTS_WITH(path, "/sys/class/infiniband_verbs"))
+		return strstr(path, ENGINE_UVERBS_NAME) != NULL;
+	return STARTS_WITH(path, "/sys/class/infiniband") || STARTS_WITH(path, "/dev/infiniband");
+}
+
+static bool
+ask_engine(struct place *place, const char *path)
+{
+	static const struct engine_files *_Atomic engine;
+
+	if (!may_be_ours(path))
+		return false;
+	if (engine == NULL)
+		engine = engine_table(ENGINE_FILES);
+	place->engine = engine;
+	return place->engine != NULL && place->engine->find(path, &place->info);
+}
+
+/* Follows "rest" from the directory in the buffer. */
+static bool
+walk(struct place *place, const char *rest)
+{
+	size_t used = strlen(place->buffer);
+	bool through_ours = used != 0;
+	char *path = place->buffer;
+
+	for (size_t length; *(rest += strspn(rest, "/")) != '\0'; rest += length) {
+		length = strcspn(rest, "/");
+		if (length == 1 && rest[0] == '.')
+			continue;
+		/* The kernel's directories may be links, so only it knows what is above them. */
+		if (length == 2 && STARTS_WITH(rest, "..") && ask_engine(place, path) &&
+		    S_ISDIR(place->info.mode)) {
+			used = strrchr(path, '/') - path;
+			through_ours = true;
+		} else if (used + 1 + length < sizeof(place->buffer)) {
+			path[used++] = '/';
+			memcpy(path + used, rest, length);
+			used += length;
+		} else {
+			return false;
+		}
+		path[used] = '\0';
+	}
+	if (ask_engine(place, path)) {
+		place->path = path;
+		return true;
+	}
+	if (through_ours)
+		place->path = path;
+	return false;
+}
+
+static bool
+look_closely(struct place *place, int directory, const char *path)
+{
+	struct open_file *start = path[0] != '/' ? descriptor_get(directory) : NULL;
+	int error = errno, cancel_state;
+	bool found;
+
+	if (start == NULL && path[0] != '/')
+		return false;
+	snprintf(place->buffer, sizeof(place->buffer), "%s", start != NULL ? start->path : "");
+	open_file_put(start);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	found = walk(place, path);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = error;
+	return found;
+}
+
+bool
+place_find_at(struct place *place, int directory, const char *path, int flags)
+{
+	place->path = path;
+	if (path == NULL || (path[0] == '\0' && (flags & AT_EMPTY_PATH) == 0))
+		return false;
+	if (path[0] == '/' ? !may_be_ours(path) : !descriptor_may_be_ours(directory))
+		return false;
+	return look_closely(place, directory, path);
+}
+
+bool
+place_find(struct place *place, const char *path)
+{
+	return place_find_at(place, AT_FDCWD, path, 0);
+}
+
+/* As with sysfs, the text is that of one moment. */
+static int
+open_attribute(const struct place *place, int flags)
+{
+	int fd = memfd_create(place->path + 1,
+			      MFD_ALLOW_SEALING | ((flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0));
+	int ret;
+
+	if (fd < 0)
+		return -errno;
+	ret = place->engine->show(place->path, fd);
+	if (ret < 0) {
+		close(fd);
+		return ret;
+	}
+	fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK);
+	lseek(fd, 0, SEEK_SET);
+	return fd;
+}
+
+static int
+open_directory(const struct place *place, int flags, struct listing *listing)
+{
+	int ret = listing_make(listing, place), fd;
+
+	if (ret < 0)
+		return ret;
+	fd = open(STAND_IN_DIRECTORY, O_RDONLY | O_DIRECTORY | (flags & O_CLOEXEC));
+	return fd >= 0 ? fd : -errno;
+}
+
+static int
+open_tracked(const struct place *place, int flags)
+{
+	struct open_file *file = malloc(sizeof(*file));
+	int fd;
+
+	if (file == NULL)
+		return -ENOMEM;
+	*file = (struct open_file){.references = 1, .info = place->info, .engine = place->engine};
+	memcpy(file->path, place->buffer, sizeof(file->path));
+	fd = S_ISDIR(place->info.mode) ? open_directory(place, flags, &file->listing) :
+					 place->engine->open(place->path, flags, &file->device);
+	if (fd >= 0)
+		return descriptor_add(fd, file);
+	open_file_put(file);
+	return fd;
+}
+
+int
+place_open(const struct place *place, int flags)
+{
+	mode_t mode = place->info.mode;
+	int fd, cancel_state;
+
+	if ((flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL))
+		return -EEXIST;
+	if ((flags & O_DIRECTORY) != 0 && !S_ISDIR(mode))
+		return -ENOTDIR;
+	if ((flags & O_ACCMODE) != O_RDONLY && !S_ISCHR(mode))
+		return S_ISDIR(mode) ? -EISDIR : -EACCES;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	fd = S_ISREG(mode) ? open_attribute(place, flags) : open_tracked(place, flags);
+	pthread_setcancelstate(cancel_state, NULL);
+	return fd;
+}
+
+ino_t
+inode_of(const char *path)
+{
+	ino_t hash = 0xcbf29ce484222325; /* FNV-1a */
+
+	for (; *path != '\0'; path++)
+		hash = (hash ^ (unsigned char)*path) * 0x100000001b3;
+	return hash >> 1 | 1;
+}
+
+int
+place_stat(const struct place *place, struct stat *status)
+{
+	struct stat sysfs = {0};
+
+	syscall(SYS_newfstatat, AT_FDCWD, "/sys", &sysfs, 0);
+	*status = (struct stat){
+		.st_dev = sysfs.st_dev,
+		.st_ino = inode_of(place->path),
+		.st_mode = place->info.mode,
+		.st_nlink = 1, /* which tells find not to count on a number of subdirectories */
+		.st_rdev = place->info.rdev,
+		.st_size = S_ISREG(place->info.mode) ? ATTRIBUTE_SIZE : 0,
+		.st_blksize = ATTRIBUTE_SIZE,
+		.st_atim = sysfs.st_mtim,
+		.st_mtim = sysfs.st_mtim,
+		.st_ctim = sysfs.st_mtim,
+	};
+	return 0;
+}
+
+int
+place_access(const struct place *place, int mode)
+{
+	return (mode & ~(place->info.mode & S_IRWXO)) == 0 ? 0 : -EACCES;
+}
