@@ -4,10 +4,12 @@
 """Programs under "prdma run", on a fabric of the case's own and as an ordinary user."""
 
 import functools
+import json
 import os
 import shutil
 import socket
 import stat
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -51,6 +53,12 @@ def launched(name: str, *arguments: str, options: Sequence[str] = (),
     return user_prdma("run", "--fabric", fabric, *options, "--", tool(name), *arguments)
 
 
+def test_program(name: str) -> str:
+    """One that was built beside these tests, where the user can run it."""
+    built = Path(os.environ["PRDMA_APPS"]).resolve().parent / "tests/programs" / name
+    return str(built if built.is_relative_to(reachable_build()) else shutil.copy(built, Path.cwd()))
+
+
 def free_port() -> str:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -74,6 +82,18 @@ def wait_for_tcp(server: Dialogue, port: str) -> None:
         return any(row[1].endswith(f":{int(port):04X}") and row[3] == "0A" for row in rows)
 
     wait_until(listens, f"a listener on TCP port {port}")
+
+
+def wait_for_cm(server: Dialogue, port: str) -> None:
+    """Until a process of this case listens on that port of the connection manager."""
+    def listens() -> bool:
+        if server.process.poll() is not None:
+            raise AssertionError(f"the server has ended:\n{rest_of(server)}")
+        query = user_prdma("-j", "res", "show", "cm_id", "state", "LISTEN")
+        rows = subprocess.run(query, capture_output=True, timeout=PATIENCE, check=False).stdout
+        return any(row["src-addr"].endswith(f":{port}") for row in json.loads(rows or "[]"))
+
+    wait_until(listens, f"a listener on CM port {port}")
 
 
 def rest_of(program: Dialogue) -> str:

@@ -11,6 +11,9 @@ python = find_program('python3')
 programs = [prdma_command, prdma_demo, prdma_testrdma, examples]
 programs += [prdma_preload, prdma_engine]
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
+programs += executable('cm_user', 'cm_user.c',
+        dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
+programs += executable('hook_user', 'hook_user.c')
 if isal.found()
     programs += prdma_bench
 endif
@@ -28,7 +31,9 @@ foreach name, suite : {
         'prdma_cm': 'programs',
         'prdma_stat': 'programs',
         'prompt': 'programs',
+        'run_files': 'verbs',
         'run_launcher': 'verbs',
+        'run_rdmacm': 'verbs',
         'top': 'programs',
         'why': 'programs',
 }

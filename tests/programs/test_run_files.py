@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""The device's part of /sys and /dev under "prdma run", and its MAD tools."""
+
+import ipaddress
+import json
+import os
+import re
+import shlex
+import textwrap
+
+from harness import case, converse, expect, main, run, skip, tool
+from launcher import free_port, launched, test_program, wait_for_cm
+
+DEVICE = "/sys/class/infiniband/prdma0"
+PORT = f"{DEVICE}/ports/1"
+
+
+def shell(script):
+    return run(launched("bash", "-euc", script)).stdout
+
+
+def python(script):
+    return run(launched("/usr/bin/python3", "-c", textwrap.dedent(script))).stdout
+
+
+def in_namespaces(kinds, script):
+    if os.geteuid() != 0:
+        skip("a namespace needs root")
+    return run([tool("unshare"), *kinds, "sh", "-euc", script]).stdout
+
+
+@case
+def sysfs_agrees_with_the_verbs():
+    info = run(launched("ibv_devinfo", "-v", "-d", "prdma0")).stdout
+    values = dict(line.split(":", 1) for line in shell(f"grep -rs . {DEVICE} || :").splitlines())
+    assert values[f"{DEVICE}/node_guid"] == expect(r"node_guid:\s+(\S+)", info)[1]
+    assert values[f"{PORT}/state"] == "4: ACTIVE"
+    assert values[f"{PORT}/link_layer"] == "Ethernet"
+    gids = re.findall(r"GID\[ *(\d+)\]:\s+(\S+), RoCE v2", info)
+    assert gids
+    for index, gid in gids:
+        assert ipaddress.ip_address(values[f"{PORT}/gids/{index}"]) == ipaddress.ip_address(gid)
+        assert values[f"{PORT}/gid_attrs/types/{index}"] == "RoCE v2"
+        if gid == "::ffff:127.0.0.1":
+            assert values[f"{PORT}/gid_attrs/ndevs/{index}"] == "lo"
+    assert sum("/gid_attrs/types/" in path for path in values) == len(gids)
+
+
+@case
+def ordinary_tools_walk_the_tree():
+    assert shell("cat /sys/class/infiniband/prdma*/ports/*/../../node_type") == "1: CA\n"
+    assert shell(f"realpath {PORT}/../..//device/.") == f"{DEVICE}/device\n"
+    found = shell(f"find {DEVICE} -type f").split()
+    walked = python(f"""
+        import os
+        for top, _, names in os.walk("{DEVICE}"):
+            print(*(f"{{top}}/{{name}}" for name in names))
+    """).split()
+    assert f"{PORT}/pkeys/0" in found and sorted(found) == sorted(walked)
+    listing = run(launched("ls", "-la", "/dev/infiniband"))
+    assert listing.stderr == ""
+    expect(r"^crw-rw-rw- .* rdma_cm$", listing.stdout)
+
+
+@case
+def wrong_uses_fail_as_in_sysfs():
+    assert python(f"""
+        import errno, os
+        for call in (lambda: open("{DEVICE}/node_desc", "w"), lambda: open("{DEVICE}/missing"),
+                     lambda: os.listdir("{DEVICE}/node_type"), lambda: open("{PORT}/gids/9999"),
+                     lambda: open("{DEVICE}"), lambda: os.readlink("{DEVICE}/device"),
+                     lambda: os.stat("{DEVICE}/" + "x" * 1000)):
+            try:
+                call()
+            except OSError as error:
+                print(errno.errorcode[error.errno])
+    """).split() == ["EACCES", "ENOENT", "ENOTDIR", "ENOENT", "EISDIR", "EINVAL", "ENOENT"]
+
+
+@case
+def only_a_look_loads_the_engine():
+    assert python("""
+        import os
+        def loaded():
+            return "libprdma-engine" in open("/proc/self/maps").read()
+        os.listdir("/sys/class"), os.listdir("/dev"), os.system("true")
+        print(loaded(), "prdma0" in os.listdir("/sys/class/infiniband"), loaded())
+        print(len(os.listdir("/proc/self/task")))
+    """).split() == ["False", "True", "True", "1"]
+
+
+@case
+def hooks_work_early_and_in_signal_handlers():
+    run(launched(test_program("hook_user")))
+
+
+@case
+def real_entries_are_listed_too():
+    show = launched("sh", "-c", "ls /sys/class/infiniband; cat /sys/class/infiniband/*/node_type")
+    assert in_namespaces(["--mount"], f"""
+        mount -t tmpfs none /sys/class
+        mkdir -p /sys/class/infiniband/real0
+        echo 4: RNIC > /sys/class/infiniband/real0/node_type
+        {shlex.join(show)}
+        ls /sys/class/infiniband
+    """).splitlines() == ["prdma0", "real0", "1: CA", "4: RNIC", "real0"]
+
+
+@case
+def the_device_names_an_interface_with_an_address():
+    show = launched("ls", f"{DEVICE}/device/net/")
+    name, = run(show).stdout.split()
+    assert json.loads(run([tool("ip"), "-j", "addr", "show", name]).stdout)[0]["addr_info"]
+
+
+@case
+def loopback_serves_when_it_is_the_only_interface():
+    show = launched("ls", f"{DEVICE}/device/net/")
+    assert in_namespaces(["--net"], f"{tool('ip')} link set lo up; {shlex.join(show)}") == "lo\n"
+
+
+@case
+def ibstat_shows_the_port():
+    text = run(launched("ibstat", "prdma0")).stdout
+    for line in "Number of ports: 1", "State: Active", "state: LinkUp", "Link layer: Ethernet":
+        assert line in text
+    assert "prdma0" in run(launched("ibstat", "-l")).stdout.split()
+
+
+def perfquery(*options):
+    text = run(launched("perfquery", "-C", "prdma0", "-P", "1", *options)).stdout
+    return {name: int(value, 0) for name, value in re.findall(r"^(\w+):\.+(\w+)$", text, re.M)}
+
+
+@case
+def perfquery_and_sysfs_count_the_fabrics_traffic():
+    pings, size, port = 20, 4000, free_port()
+    rping = launched("rping", "-a", "127.0.0.1", "-p", port, f"-S{size}")
+    with converse([*rping, "-s", "-P"]) as server:
+        wait_for_cm(server, port)
+        run([*rping, "-c", f"-C{pings}"])
+        for counters in perfquery(), perfquery("-x"):
+            assert counters["PortXmitPkts"] >= 6 * pings and counters["PortRcvPkts"] >= 6 * pings
+            assert 4 * counters["PortXmitData"] >= 2 * pings * size
+        assert 4 * int(shell(f"cat {PORT}/counters/port_rcv_data")) >= 2 * pings * size
+
+
+@case
+def smpquery_reaches_the_subnet_agent():
+    guid = shell(f"cat {DEVICE}/node_guid").strip().replace(":", "")
+    query = launched("smpquery", "-C", "prdma0", "-P", "1")
+    expect(rf"^Guid:\.+0x{guid}$", run([*query, "-D", "nodeinfo", "0"]).stdout)
+    expect(r"^LinkState:\.+Active$", run([*query, "-D", "portinfo", "0"]).stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""Debian's programs that connect through librdmacm, under "prdma run"."""
+
+import re
+import socket
+
+from harness import case, converse, expect, main, run, serial_case, skip
+from launcher import free_port, launched, rest_of, run_pair, test_program, wait_for_cm, wait_for_tcp
+
+HOST = "127.0.0.1"
+
+
+def meet(server_argv, client_argv, port):
+    """Two programs that meet on a CM port. Both must succeed; returns what each printed."""
+    with converse(server_argv) as server:
+        wait_for_cm(server, port)
+        client_text = run(client_argv).stdout
+        server_text = rest_of(server)
+        assert server.process.returncode == 0, f"the server's status: {server.process.returncode}"
+    return server_text, client_text
+
+
+def meet_as(name, common, client, server=()):
+    port = free_port()
+    return meet(launched(name, "-p", port, *common, *server),
+                launched(name, "-p", port, *common, *client), port)
+
+
+def add_case(kind, name, function, *arguments):
+    def body():
+        function(*arguments)
+
+    body.__name__ = name
+    kind(body)
+
+
+for check in ("polling", "signals", "cancelling", "migrating", "options", "rejecting", "groups",
+              "closing", "forking", "peer_killed", "peer_exits"):
+    add_case(case, check, lambda name: run(launched(test_program("cm_user"), name)), check)
+
+
+def rping(address, *options):
+    _, text = meet_as("rping", ["-a", address, "-V", "-C10", "-S9000", *options], ["-c", "-v"],
+                      ["-s"])
+    assert text.count("ping data: rdma-ping-") == 10
+
+
+@case
+def rping_ipv4():
+    rping(HOST)
+
+
+@case
+def rping_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        skip("this host has no IPv6")
+    rping("::1")
+
+
+@case
+def rping_with_its_own_qp():
+    rping(HOST, "-q")
+
+
+@case
+def rping_finds_no_listener():
+    result = run(launched("rping", "-c", "-a", HOST, "-p", free_port(), "-C1"), status=255)
+    expect("RDMA_CM_EVENT_REJECTED, error 8", result.stderr)
+
+
+@serial_case
+def ucmatose():
+    for options in ["-c", "8"], ["-m", "-t", "32"]:
+        for text in meet_as("ucmatose", options, ["-s", HOST]):
+            assert "data transfers complete" in text and "return status 0" in text
+
+
+@serial_case
+def udaddy():
+    for text in meet_as("udaddy", ["-c", "2"], ["-s", HOST]):
+        assert "data transfers complete" in text and "return status 0" in text
+
+
+@serial_case
+def mckey():
+    group = ["-m", "239.1.2.3", "-b", HOST]
+    with converse(launched("stdbuf", "-oL", "mckey", *group)) as receiver:
+        receiver.expect("joined dgid")
+        assert "return status 0" in run(launched("mckey", *group, "-s")).stdout
+        receiver.expect("data transfers complete")
+        receiver.expect_exit()
+
+
+@serial_case
+def rstream():
+    sizes = ["-T", "verify", "-S", "100000", "-C", "4", "-I", "4"]
+    for mode in "blocking", "async":
+        for text in meet_as("rstream", [*sizes, "-T", mode], ["-s", HOST]):
+            expect(r"^custom +97k +4 +4 ", text)
+
+
+@case
+def rdma_server_and_client():
+    port = free_port()
+    server, client = meet(launched("rdma_server", "-p", port),
+                          launched("rdma_client", "-s", HOST, "-p", port), port)
+    assert "rdma_server: end 0" in server and "rdma_client: end 0" in client
+
+
+def perftest(name):
+    _, text = meet_as(name, ["-R", "-F", "-n", "20"], [HOST])
+    expect(r"rdma_cm QPs\s+: ON", text)
+    expect(r"^ \d+ +20 +[\d.]+", text)
+
+
+for verb in "send", "write", "read", "atomic":
+    for measure in "bw", "lat":
+        add_case(serial_case, f"ib_{verb}_{measure}", perftest, f"ib_{verb}_{measure}")
+
+
+@serial_case
+def qperf():
+    port, tests = free_port(), ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_bw"]
+    with converse(launched("qperf", "-lp", port)) as server:
+        wait_for_tcp(server, port)
+        text = run(launched("qperf", "-lp", port, HOST, "-cm1", "-t", "1", *tests)).stdout
+    assert re.findall(r"^(\w+):\n +(?:bw|latency) += +[1-9]", text, re.M) == tests
+
+
+@serial_case
+def fi_pingpong():
+    for endpoint in "msg", "rdm":
+        port, options = free_port(), ["-p", "verbs", "-e", endpoint, "-c", "-I", "10", "-S", "8192"]
+        _, text = run_pair(launched("fi_pingpong", *options, "-B", port),
+                           launched("fi_pingpong", *options, "-P", port, HOST), port)
+        expect(r"^8k +10 +=10 ", text)
+
+
+def ucx_perftest(transport, test):
+    port, options = free_port(), ["-d", "prdma0:1", "-x", transport, "-t", test, "-n", "50", "-w", "5"]
+    _, text = run_pair(launched("ucx_perftest", "-p", port),
+                       launched("ucx_perftest", HOST, "-p", port, *options), port)
+    expect(r"^Final: +50 ", text)
+
+
+@serial_case
+def ucx_perftest_over_rc():
+    for test in "am_lat", "put_bw":
+        ucx_perftest("rc_verbs", test)
+
+
+@serial_case
+def ucx_perftest_over_ud():
+    ucx_perftest("ud_verbs", "am_lat")
+
+
+@serial_case
+def fio():
+    for verb in "write", "read", "send":
+        port = free_port()
+        job = ["--name=rdma", "--ioengine=rdma", f"--port={port}", "--bs=64k", "--size=2m"]
+        _, text = meet(launched("fio", *job, "--rw=read", "--iodepth=16"),
+                       launched("fio", *job, "--rw=write", f"--hostname={HOST}", f"--verb={verb}"),
+                       port)
+        expect(r"err= 0:[\s\S]*io=2048KiB", text)
+
+
+if __name__ == "__main__":
+    main()
