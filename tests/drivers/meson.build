@@ -2,6 +2,10 @@
 # Copyright(c) 2026 The prdma authors
 
 unit_sources += files(
+        'net_rdma/fabric/members.c',
+        'net_rdma/fabric/test_frames.c',
+        'net_rdma/fabric/test_members.c',
+        'net_rdma/fabric/test_serving.c',
         'net_rdma/frames.c',
         'net_rdma/lane/test_lane.c',
         'net_rdma/lane/test_sharing.c',

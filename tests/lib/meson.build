@@ -28,6 +28,7 @@ unit_sources += files(
         'mad/test_receive.c',
         'mad/test_rmpp.c',
         'mad/test_threads.c',
+        'progress/test_progress.c',
         'restrack/test_restrack.c',
         'stats/test_counter.c',
         'stats/test_port_stats.c',

@@ -83,31 +83,44 @@ read_virtual_clock(struct prdma_device *dev __rte_unused, uint64_t *ns)
 	return 0;
 }
 
+static struct node *
+add_ported_node(unsigned int lanes, const char *devargs, char *text, size_t size)
+{
+	struct node *node = sim_add_port(lanes);
+	int used;
+
+	used = snprintf(text, size, "port=%u,lanes=%u,mac=02:00:00:00:00:%02x,rxd=256,txd=256",
+			node->port, lanes, node->index + 1);
+	if (strstr(devargs, "addr=") == NULL)
+		used += snprintf(text + used, size - used, ",addr=192.0.2.%u/24", node->index + 1);
+	if (strstr(devargs, "mad=") == NULL)
+		used += snprintf(text + used, size - used, ",mad=0");
+	if (strstr(devargs, "mbufs=") == NULL)
+		used += snprintf(text + used, size - used, ",mbufs=%u", 1152 * lanes);
+	snprintf(text + used, size - used, "%s%s%s",
+		 strstr(devargs, "mtu=") == NULL ? ",mtu=4200" : "", devargs[0] != '\0' ? "," : "",
+		 devargs);
+	return node;
+}
+
 struct node *
 sim_add_node(unsigned int lanes, const char *devargs)
 {
-	struct node *node = sim_add_port(lanes);
+	struct node *node = &sim.nodes[sim.node_count];
 	char text[512];
-	int used;
 
-	used = snprintf(text, sizeof(text),
-			"port=%u,lanes=%u,mac=02:00:00:00:00:%02x,rxd=256,txd=256", node->port,
-			lanes, node->index + 1);
-	if (strstr(devargs, "addr=") == NULL)
-		used += snprintf(text + used, sizeof(text) - used, ",addr=192.0.2.%u/24",
-				 node->index + 1);
-	if (strstr(devargs, "mad=") == NULL)
-		used += snprintf(text + used, sizeof(text) - used, ",mad=0");
-	if (strstr(devargs, "mbufs=") == NULL)
-		used += snprintf(text + used, sizeof(text) - used, ",mbufs=%u", 1152 * lanes);
-	snprintf(text + used, sizeof(text) - used, "%s%s%s",
-		 strstr(devargs, "mtu=") == NULL ? ",mtu=4200" : "", devargs[0] != '\0' ? "," : "",
-		 devargs);
-
+	if (strstr(devargs, "fabric=") == NULL) {
+		add_ported_node(lanes, devargs, text, sizeof(text));
+	} else {
+		*node = (struct node){.index = sim.node_count++};
+		snprintf(text, sizeof(text), "%s%s", devargs,
+			 strstr(devargs, "mad=") == NULL ? ",mad=0" : "");
+	}
 	node->dev = prdma_net_create(text);
 	cr_assert_not_null(node->dev, "%s", prdma_last_error());
 	node->dev->ops.query_clock = read_virtual_clock;
-	node->pool = net_device_of(node->dev)->port->pool;
+	if (node->lanes != 0)
+		node->pool = net_device_of(node->dev)->port->pool;
 	node->ctx = prdma_open_device(node->dev, NULL);
 	node->pd = prdma_alloc_pd(node->ctx);
 	cr_assert_not_null(node->pd);
@@ -151,7 +164,8 @@ sim_stop(void)
 			cr_assert_eq(prdma_close_device(node->ctx), 0);
 		if (node->dev != NULL)
 			cr_assert_eq(prdma_net_destroy(node->dev), 0);
-		remove_port(node);
+		if (node->lanes != 0)
+			remove_port(node);
 		for (unsigned int i = 0; i < node->lanes; i++) {
 			rte_ring_free(node->rx[i]);
 			rte_ring_free(node->tx[i]);
@@ -230,7 +244,7 @@ forward(struct node *from, struct rte_mbuf *frame)
 	}
 	mac = rte_pktmbuf_mtod(frame, const struct rte_ether_addr *);
 	for (struct node *to = sim.nodes; to < sim.nodes + sim.node_count; to++) {
-		if (to == from)
+		if (to == from || to->lanes == 0)
 			continue;
 		if (rte_is_multicast_ether_addr(mac)) {
 			launch(to, copy_of(frame));
@@ -277,7 +291,11 @@ sim_step(void)
 	bool moved = false;
 
 	for (struct node *node = sim.nodes; node < sim.nodes + sim.node_count; node++) {
-		for (unsigned int i = 0; i < node->lanes && node->dev != NULL; i++) {
+		if (node->dev == NULL || node->stopped)
+			continue;
+		if (node->lanes == 0)
+			moved |= net_poll(net_device_of(node->dev), 0, sim.now) != 0;
+		for (unsigned int i = 0; i < node->lanes; i++) {
 			void *frame;
 
 			moved |= net_poll(net_device_of(node->dev), i, sim.now) != 0;

@@ -19,7 +19,7 @@
 #include "base/timer.h"
 
 enum {
-	SIM_NODES = 3,
+	SIM_NODES = 4,
 	SIM_LANES = 4,
 	SIM_IN_FLIGHT = 4096,
 	SIM_FRAME_SIZE = 4400,
@@ -33,11 +33,12 @@ struct node {
 	struct prdma_context *ctx;
 	struct prdma_pd *pd;
 	unsigned int index;
-	unsigned int lanes;
+	unsigned int lanes; /* of its port; 0 for a member of a fabric */
 	uint16_t port;
 	struct rte_ring *rx[SIM_LANES];
 	struct rte_ring *tx[SIM_LANES];
 	struct rte_mempool *pool; /* the device's */
+	bool stopped;		  /* it is not polled */
 	bool tx_blocked;	  /* the switch takes nothing from it */
 };
 
@@ -80,7 +81,7 @@ void sim_start(uint64_t seed);
 void sim_stop(void);
 
 /* A port without a device; then the two together. "devargs" may be empty, or replace the addr.
- * A node has no MAD layer unless they say mad=1. */
+ * A node has no MAD layer unless they say mad=1, and no port if they name a fabric. */
 struct node *sim_add_port(unsigned int lanes);
 struct node *sim_add_node(unsigned int lanes, const char *devargs);
 
