@@ -81,7 +81,8 @@ def ucmatose():
 
 @serial_case
 def udaddy():
-    for text in meet_as("udaddy", ["-c", "2"], ["-s", HOST]):
+    command = launched("udaddy", "-c", "2")
+    for text in meet(command, [*command, "-s", HOST], "7174"):
         assert "data transfers complete" in text and "return status 0" in text
 
 
@@ -98,7 +99,7 @@ def mckey():
 @serial_case
 def rstream():
     sizes = ["-T", "verify", "-S", "100000", "-C", "4", "-I", "4"]
-    for mode in "blocking", "async":
+    for mode in "blocking", "nonblocking":
         for text in meet_as("rstream", [*sizes, "-T", mode], ["-s", HOST]):
             expect(r"^custom +97k +4 +4 ", text)
 

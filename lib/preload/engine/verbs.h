@@ -100,6 +100,13 @@ struct qp_handle {
 
 #define HANDLE(kind, object) container_of(object, struct kind##_handle, ibv)
 
+/* Linux ignores the bits above a flow label's 20, and UCX sets them. */
+static inline void
+trim_flow_label(struct ibv_ah_attr *attr)
+{
+	attr->grh.flow_label &= IB_GRH_FLOWLABEL_MASK;
+}
+
 static inline bool
 is_inherited(unsigned int generation)
 {

@@ -11,8 +11,11 @@ verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	HOLD_CANCELLATION();
 	struct prdma_pd *core = pd_core(pd);
-	struct prdma_ah *ah = core != NULL ? prdma_create_ah(core, attr) : NULL;
+	struct ibv_ah_attr wanted = *attr;
+	struct prdma_ah *ah;
 
+	trim_flow_label(&wanted);
+	ah = core != NULL ? prdma_create_ah(core, &wanted) : NULL;
 	if (ah == NULL)
 		return creation_failed(NULL);
 	ah->ibv.context = pd->context;

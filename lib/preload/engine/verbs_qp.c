@@ -226,6 +226,7 @@ verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	memcpy(&wanted, attr, offsetof(struct ibv_qp_attr, rate_limit));
 	if ((mask & IBV_QP_AV) != 0)
 		route_lid_to_loopback(core->obj.dev, &wanted.ah_attr);
+	trim_flow_label(&wanted.ah_attr);
 	ret = prdma_modify_qp(core, &wanted, mask);
 	if (ret != 0)
 		return as_errno(ret);
