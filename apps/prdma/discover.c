@@ -130,6 +130,15 @@ search_all_prefixes(struct search *search, const char *base)
 	closedir(directory);
 }
 
+static void
+search_base(struct search *search, const char *base)
+{
+	if (options.file_prefix != NULL)
+		search_prefix(search, base, options.file_prefix);
+	else
+		search_all_prefixes(search, base);
+}
+
 /* The choice that the EAL would make in this environment. */
 static const char *
 runtime_directory(void)
@@ -165,11 +174,11 @@ discover(struct discovery *found)
 	char base[PATH_MAX];
 
 	*found = (struct discovery){};
+	/* "prdma run" uses this one where the usual one is another user's. */
+	snprintf(base, sizeof(base), "%s/dpdk-%u", runtime_directory(), geteuid());
+	search_base(&search, base);
 	snprintf(base, sizeof(base), "%s/dpdk", runtime_directory());
-	if (options.file_prefix != NULL)
-		search_prefix(&search, base, options.file_prefix);
-	else
-		search_all_prefixes(&search, base);
+	search_base(&search, base);
 	if (found->processes == NULL)
 		return fail_for_none(&search, base);
 	if (options.pid != 0)

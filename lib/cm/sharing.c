@@ -92,7 +92,8 @@ prdma_peer_departed(struct prdma_device *dev, uint8_t tag)
 {
 	services_lock(dev);
 	/* Its last messages first. */
-	services_run(dev, services_time(dev));
+	for (uint32_t i = 0; i < dev->mad.recv_queue && atomic_load(&dev->services.due) == 0; i++)
+		services_run(dev, services_time(dev));
 	for_each_id(dev, mourn, tag);
 	services_unlock(dev);
 }

@@ -113,8 +113,9 @@ progress_leave(struct prdma_device *dev, enum progress_outlook outlook)
 	else if (unlikely(PEEK(progress->may_sleep)) ||
 		 (outlook == PROGRESS_WORKING && PEEK(progress->eager)))
 		hand_over(dev, progress);
-	else
-		bell_change(progress->bell, BELL_ARMED, BELL_OFF);
+	else if (bell_change(progress->bell, BELL_ARMED, BELL_OFF) &&
+		 !atomic_load(&progress->ticking))
+		wake(progress); /* it went to sleep for long while we were off the CPU */
 
 	if (outlook == PROGRESS_POLLING) {
 		unsigned int polls = PEEK(progress->empty_polls) + 1;

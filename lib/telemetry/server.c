@@ -188,26 +188,43 @@ runtime_directory(void)
 	return chosen != NULL ? chosen : "/tmp";
 }
 
+/* Whoever can reach the socket can capture our frames. */
+static int
+make_own_directory(const char *path, mode_t forbidden)
+{
+	struct stat status;
+
+	if (mkdir(path, S_IRWXU) != 0 && errno != EEXIST)
+		return errno;
+	if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+	    (status.st_mode & forbidden) != 0)
+		return EACCES;
+	return 0;
+}
+
 static int
 make_directory(void)
 {
-	char parent[sizeof(directory)];
-	struct stat status;
+	const char *base = runtime_directory();
+	char parent[sizeof(directory) - sizeof("/" PREFIX "4194304")];
+	int error;
 
-	if ((size_t)snprintf(parent, sizeof(parent), "%s/dpdk", runtime_directory()) >=
-		    sizeof(parent) ||
-	    (size_t)snprintf(directory, sizeof(directory), "%s/" PREFIX "%d", parent, getpid()) >=
-		    sizeof(directory))
+	if (strlen(base) + sizeof("/dpdk-4294967295") > sizeof(parent))
 		return ENAMETOOLONG;
-	mkdir(parent, S_IRWXU);
+	snprintf(parent, sizeof(parent), "%s/dpdk", base);
+	error = make_own_directory(parent, S_IWGRP | S_IWOTH);
+	/* In /tmp, the usual one is its first user's. */
+	if (error == EACCES) {
+		snprintf(parent, sizeof(parent), "%s/dpdk-%u", base, geteuid());
+		error = make_own_directory(parent, S_IWGRP | S_IWOTH);
+	}
+	if (error != 0)
+		return error;
 	remove_stale_sockets(parent);
-	if (mkdir(directory, S_IRWXU) != 0 && errno != EEXIST)
-		return errno;
-	/* Whoever can reach the socket can capture our frames. */
-	if (lstat(directory, &status) != 0 || !S_ISDIR(status.st_mode) ||
-	    status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-		return EACCES;
-	return 0;
+	if ((size_t)snprintf(directory, sizeof(directory), "%s/" PREFIX "%d", parent, getpid()) >=
+	    sizeof(directory))
+		return ENAMETOOLONG;
+	return make_own_directory(directory, S_IRWXG | S_IRWXO);
 }
 
 static int

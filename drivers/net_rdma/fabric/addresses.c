@@ -94,8 +94,10 @@ fabric_add_served_addresses(struct fabric *fabric, const struct fabric_addresses
 	struct fabric_addresses merged = fabric->directory->addresses;
 
 	merged.count = RTE_MIN(merged.count, (uint32_t)NET_MAX_ADDRESSES);
-	for (unsigned int i = 0; i < merged.count; i++)
+	for (unsigned int i = 0; i < merged.count; i++) {
 		merged.list[i].local_only = true;
+		merged.list[i].prefix_len = IP_ADDRESS_BITS;
+	}
 	for (unsigned int i = 0; i < serving->count; i++) {
 		struct local_address *entry = find(&merged, &serving->list[i].ip);
 

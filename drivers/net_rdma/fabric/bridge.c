@@ -15,6 +15,8 @@
 #include "device.h"
 #include "fabric/fabric.h"
 
+#define PORT_PATIENCE MILLISECONDS(250)
+
 /* Frames that one side has lent, and that the other has not yet had room for. */
 struct crossing {
 	struct frame frames[LINK_BURST];
@@ -27,6 +29,7 @@ struct bridge {
 	struct link *port;
 	struct fabric *fabric;
 	struct lane *lane;
+	uint64_t port_full_since;
 	struct crossing out;
 	struct crossing in;
 	struct tags targets[LINK_BURST]; /* of the frames that come in */
@@ -69,13 +72,24 @@ copy_out_frame(struct bridge *bridge, const struct frame *frame, struct frame *c
 		lane_count(lane, STAT_DROP_TOO_LONG);
 		return true;
 	}
+	/* A member sends the server what is for every process of the host. */
+	if (frame->len >= RTE_ETHER_ADDR_LEN &&
+	    memcmp(frame->data, &bridge->fabric->directory->mac, RTE_ETHER_ADDR_LEN) == 0)
+		return true;
 	if (!may_leave(bridge, frame)) {
 		lane_count(lane, STAT_DROP_NOT_SERVED);
 		return true;
 	}
 	*copy = (struct frame){.len = frame->len};
-	if (!bridge->port->ops->reserve(bridge->port, copy))
-		return false;
+	if (!bridge->port->ops->reserve(bridge->port, copy)) {
+		if (bridge->port_full_since == 0)
+			bridge->port_full_since = lane->now;
+		if (lane->now - bridge->port_full_since < PORT_PATIENCE)
+			return false;
+		lane_count(lane, STAT_DROP_TX_STALLED);
+		return true;
+	}
+	bridge->port_full_since = 0;
 	memcpy(copy->data, frame->data, frame->len);
 	++*count;
 	if (unlikely(lane->tap.active) && !lane_tap_passes(lane, PRDMA_TX, copy)) {
@@ -127,11 +141,16 @@ concerns_members(const struct packet *pkt)
 	       (pkt->protocol == IPPROTO_ICMPV6 && pkt->transport[0] == ND_NEIGHBOR_ADVERT);
 }
 
+/* The list only grows, and an entry's address never changes, so it is read without the lock. */
 static bool
-is_loopback(const struct ip_address *ip)
+is_this_host(const struct fabric *fabric, const struct ip_address *ip)
 {
-	return ip_is_ipv4(ip) ? ip->bytes[12] == IN_LOOPBACKNET :
-				memcmp(ip, &in6addr_loopback, sizeof(*ip)) == 0;
+	const struct fabric_addresses *addresses = &fabric->directory->addresses;
+
+	for (unsigned int i = 0; i < RTE_MIN(addresses->count, (uint32_t)NET_MAX_ADDRESSES); i++)
+		if (ip_equal(&addresses->list[i].ip, ip))
+			return true;
+	return ip_is_ipv4(ip) && ip->bytes[12] == IN_LOOPBACKNET;
 }
 
 /* Returns whether the server's own device should have it, as it does all that is wrong. */
@@ -156,7 +175,7 @@ address(struct bridge *bridge, const struct frame *frame, struct tags *targets)
 	source = packet_source(&pkt);
 	destination = packet_destination(&pkt);
 	/* The wire must not pass for another process of this host. */
-	if (is_loopback(&source) || netif_find_address(netif, &source, pkt.vlan) != NULL ||
+	if (is_this_host(bridge->fabric, &source) ||
 	    (netif_recipient(netif, &pkt) == NULL && !ip_is_multicast(&destination)))
 		return true;
 	*targets = fabric_addressees(bridge->fabric, &pkt);
@@ -251,8 +270,7 @@ due(struct link *link)
 	struct bridge *bridge = bridge_of(link);
 	struct link *members = &bridge->fabric->link;
 
-	if (bridge->out.count != 0 || bridge->in.next != bridge->in.count ||
-	    bridge->port->has_backlog)
+	if (bridge->out.count != 0 || bridge->in.next != bridge->in.count)
 		return 0;
 	return members->ops->due(members);
 }

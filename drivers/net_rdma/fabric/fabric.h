@@ -144,7 +144,7 @@ bool fabric_tag_is_held(const struct fabric *fabric, unsigned int tag);
 int fabric_allocate(struct fabric *fabric, off_t offset, size_t size);
 void fabric_deallocate(struct fabric *fabric, off_t offset, size_t size);
 void *fabric_map(struct fabric *fabric, off_t offset, size_t size);
-bool fabric_has_room_to_spare(const struct fabric *fabric);
+uint64_t fabric_free_space(const struct fabric *fabric);
 
 /* members.c. "serving" is NULL, or what the member's port has. */
 struct fabric *fabric_join(const char *name, const struct fabric_addresses *serving, int numa_node);

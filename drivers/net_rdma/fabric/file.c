@@ -2,6 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -18,7 +19,6 @@
 enum {
 	DIRECTORY_BYTE = 0,
 	LOCK_RETRY_US = 100,
-	ROOM_TO_SPARE = 64 << 20,
 };
 
 /* A child shares its parent's locks on the file, and would keep a dead parent looking alive. */
@@ -48,8 +48,8 @@ close_files_in_child(void)
 	unlock_open_files();
 }
 
-static void
-follow_forks(void)
+/* Early, so that a fork takes this lock after those that are held while a device is made. */
+RTE_INIT_PRIO(follow_forks, CLASS)
 {
 	pthread_atfork(lock_open_files, unlock_open_files, close_files_in_child);
 }
@@ -145,12 +145,12 @@ fabric_deallocate(struct fabric *fabric, off_t offset, size_t size)
 	fallocate(fabric->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, (off_t)size);
 }
 
-bool
-fabric_has_room_to_spare(const struct fabric *fabric)
+uint64_t
+fabric_free_space(const struct fabric *fabric)
 {
 	struct statvfs space;
 
-	return fstatvfs(fabric->fd, &space) == 0 && space.f_bavail * space.f_bsize >= ROOM_TO_SPARE;
+	return fstatvfs(fabric->fd, &space) == 0 ? (uint64_t)space.f_bavail * space.f_bsize : 0;
 }
 
 /* The system's pages may be larger than the file's parts are aligned to. */
@@ -164,14 +164,20 @@ void *
 fabric_map(struct fabric *fabric, off_t offset, size_t size)
 {
 	size_t before = past_page(offset);
-	void *pages = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, fabric->fd,
-			   offset - (off_t)before);
-	int error = errno;
+	void *pages;
+	int error;
 
+	/* A child that inherited a mapping would share our locks too. */
+	lock_open_files();
+	pages = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, fabric->fd,
+		     offset - (off_t)before);
+	error = errno;
+	if (pages != MAP_FAILED)
+		madvise(pages, before + size, MADV_DONTFORK);
+	unlock_open_files();
 	if (pages == MAP_FAILED)
 		return REFUSE_NULL(error, "fabric %s: cannot map it: %s", fabric->name,
 				   strerror(error));
-	madvise(pages, before + size, MADV_DONTFORK);
 	return RTE_PTR_ADD(pages, before);
 }
 
@@ -211,15 +217,14 @@ open_descriptor(struct fabric *fabric)
 		return REFUSE(error, "fabric %s: cannot open %s: %s; %s", fabric->name,
 			      fabric->path, strerror(error),
 			      access(fabric->path, F_OK) == 0 ?
-				      "it is not this user's: remove it, or use another fabric" :
+				      "it is another user's: use another fabric" :
 				      "it needs a writable " SHM);
 
 	if (fstat(fabric->fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
 	    (file.st_mode & (S_IRWXG | S_IRWXO)) == 0)
 		return 0;
 	close_descriptor(fabric);
-	return REFUSE(EACCES,
-		      "fabric %s: %s is not this user's alone: remove it, or use another fabric",
+	return REFUSE(EACCES, "fabric %s: %s is not this user's alone: use another fabric",
 		      fabric->name, fabric->path);
 }
 
@@ -293,6 +298,40 @@ start_afresh(struct fabric *fabric)
 		atomic_store(&directory->next_block, block);
 }
 
+/* The last member of a fabric may have been killed, and its name may never be used again. */
+static void
+remove_deserted_files(void)
+{
+	struct flock all = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = FABRIC_TAGS};
+	DIR *listing = opendir(SHM);
+	const struct dirent *entry;
+	char prefix[32];
+	int length = snprintf(prefix, sizeof(prefix), "prdma-%u-", geteuid());
+
+	if (listing == NULL)
+		return;
+	lock_open_files();
+	while ((entry = readdir(listing)) != NULL) {
+		char magic[sizeof(FABRIC_MAGIC)];
+		struct stat file;
+		int fd = -1;
+
+		if (strncmp(entry->d_name, prefix, length) == 0)
+			fd = openat(dirfd(listing), entry->d_name,
+				    O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		if (fd < 0)
+			continue;
+		if (fcntl(fd, F_OFD_SETLK, &all) == 0 && fstat(fd, &file) == 0 &&
+		    file.st_uid == geteuid() && file.st_nlink != 0 &&
+		    pread(fd, magic, sizeof(magic), 0) == sizeof(magic) &&
+		    memcmp(magic, FABRIC_MAGIC, sizeof(magic)) == 0)
+			unlinkat(dirfd(listing), entry->d_name, 0);
+		close(fd);
+	}
+	unlock_open_files();
+	closedir(listing);
+}
+
 static void
 name_file(struct fabric *fabric)
 {
@@ -307,13 +346,12 @@ name_file(struct fabric *fabric)
 int
 fabric_open_file(struct fabric *fabric)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	size_t size = fabric_pair_offset(0);
 	bool deserted;
 	int ret;
 
-	pthread_once(&once, follow_forks);
 	name_file(fabric);
+	remove_deserted_files();
 	ret = open_locked(fabric);
 	if (ret != 0)
 		return ret;

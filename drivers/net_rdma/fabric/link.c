@@ -8,6 +8,14 @@
 /* A member that reads nothing for this long loses frames, rather than hold up those to others. */
 #define READER_PATIENCE MILLISECONDS(100)
 #define UPGRADE_RETRY MILLISECONDS(100)
+#define LONGEST_GAP_IN_WAITING MILLISECONDS(10)
+
+/* What a big ring must leave of /dev/shm: for the small ones, and beyond the assured few, for
+ * others. */
+enum {
+	LEFT_BY_ASSURED = 4 << 20,
+	LEFT_BY_FURTHER = 64 << 20,
+};
 
 static inline struct fabric *
 fabric_of(struct link *link)
@@ -29,8 +37,10 @@ read_news(struct fabric *fabric, uint32_t news)
 			continue;
 		pair = fabric_map(fabric, fabric_pair_offset(fabric_pair_number(from, fabric->tag)),
 				  FABRIC_SMALL_RING);
-		if (pair == NULL)
+		if (pair == NULL) {
+			fabric->seen_news = news - 1;
 			continue;
+		}
 		ring_open(&fabric->in[from].end, pair);
 		fabric->senders[fabric->sender_count++] = from;
 	}
@@ -122,19 +132,19 @@ due(struct link *link)
 
 /* Sending. */
 
-/* A full /dev/shm is logged once, since every frame may meet it. */
+/* Every frame may meet a full /dev/shm, so it is said once; and loudly, as no call fails for it. */
 static bool
 allocate(struct fabric *fabric, off_t offset, size_t size)
 {
-	bool hushed = fabric->said_full, done;
+	int ret;
 
-	if (hushed)
-		log_hush_refusals(true);
-	done = fabric_allocate(fabric, offset, size) == 0;
-	if (hushed)
-		log_hush_refusals(false);
-	fabric->said_full |= !done;
-	return done;
+	log_hush_refusals(true);
+	ret = fabric_allocate(fabric, offset, size);
+	log_hush_refusals(false);
+	if (ret != 0 && !fabric->said_full)
+		PRDMA_LOG(CRIT, "%s", prdma_last_error());
+	fabric->said_full |= ret != 0;
+	return ret == 0;
 }
 
 /* Returns STAT_NONE, or why a frame to that member is lost. */
@@ -152,6 +162,7 @@ open_writer_locked(struct fabric *fabric, unsigned int to)
 	pair = fabric_map(fabric, offset, FABRIC_SMALL_RING);
 	if (pair == NULL)
 		return STAT_DROP_NO_SHARED_MEMORY;
+	memset(pair, 0, offsetof(struct fabric_pair, small_ring));
 	*writer = (struct ring_writer){.limit = sizeof(pair->small_ring)};
 	ring_open(&writer->end, pair);
 	atomic_store(&fabric->directory->open[to][fabric->tag], true);
@@ -170,7 +181,8 @@ borrow_big_ring_locked(struct fabric *fabric, unsigned int to)
 		number++;
 	writer->next_upgrade = *fabric->link.now + UPGRADE_RETRY;
 	if (number == FABRIC_BIG_RINGS ||
-	    (number >= FABRIC_BIG_RINGS_ASSURED && !fabric_has_room_to_spare(fabric)))
+	    fabric_free_space(fabric) <
+		    (number < FABRIC_BIG_RINGS_ASSURED ? LEFT_BY_ASSURED : LEFT_BY_FURTHER))
 		return;
 	/* The small ring works too, only more slowly. */
 	log_hush_refusals(true);
@@ -242,8 +254,13 @@ place_slowly(struct fabric *fabric, unsigned int to, uint32_t len)
 		writer->full_since = 0;
 		return place;
 	}
+	/* The reader may have been paused with us, as all of a job is. */
 	if (writer->full_since == 0)
 		writer->full_since = now;
+	else if (now - writer->tried_at > LONGEST_GAP_IN_WAITING &&
+		 writer->tried_at - writer->full_since < READER_PATIENCE)
+		writer->full_since += now - writer->tried_at - LONGEST_GAP_IN_WAITING;
+	writer->tried_at = now;
 	return now - writer->full_since >= READER_PATIENCE ? lose(fabric, STAT_DROP_PEER_STALLED) :
 							     NULL;
 }

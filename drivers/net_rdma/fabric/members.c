@@ -110,6 +110,14 @@ take_tag(struct fabric *fabric)
 		fabric->tag = tag;
 		return 0;
 	}
+	/* One that is stopped closes no ring, and so keeps the tags of all who sent to it. */
+	for (unsigned int gone = 1; gone < FABRIC_TAGS; gone++)
+		for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
+			if (!fabric_is_live(fabric, gone) && directory->open[tag][gone])
+				return REFUSE(EUSERS,
+					      "fabric %s has no place left, as pid %d has not read "
+					      "from processes that have gone: continue or end it",
+					      fabric->name, directory->members[tag].pid);
 	return REFUSE(EUSERS, "fabric %s has its %d processes: end some, or use another fabric",
 		      fabric->name, FABRIC_TAGS - 1);
 }
@@ -159,6 +167,7 @@ fabric_join(const char *name, const struct fabric_addresses *serving, int numa_n
 	if (fabric == NULL)
 		return NULL;
 	fabric->link.ops = &fabric_link_ops;
+	fabric->link.is_short_by_peer = true;
 	pthread_mutex_init(&fabric->lock, NULL);
 	rte_strscpy(fabric->name, name, sizeof(fabric->name));
 	fabric->staged = prdma_mem_alloc_array("a fabric", FABRIC_STAGED * sizeof(*fabric->staged),

@@ -30,6 +30,7 @@ struct ring_writer {
 	uint32_t limit; /* lower than the size while it waits to move to a big ring */
 	uint32_t big_number;
 	uint64_t full_since;
+	uint64_t tried_at;
 	uint64_t next_upgrade;
 };
 

@@ -165,7 +165,7 @@ run_tasks(struct lane *lane)
 		if (result == TASK_MORE) {
 			lane_wake(lane, task);
 		} else if (result == TASK_NO_BUFFER) {
-			if (lane->frames_moved == before)
+			if (lane->frames_moved == before && !lane->link->is_short_by_peer)
 				lane_wake_first(lane, task);
 			else
 				lane_wake(lane, task);

@@ -175,7 +175,10 @@ impairment_create(struct link *inner, const struct net_config *config, int numa_
 	if (impairment == NULL)
 		return NULL;
 	*impairment = (struct impairment){
-		.link = {.ops = &impairment_ops, .stats = inner->stats, .now = inner->now},
+		.link = {.ops = &impairment_ops,
+			 .stats = inner->stats,
+			 .now = inner->now,
+			 .is_short_by_peer = inner->is_short_by_peer},
 		.inner = inner,
 		.random = ~(uint64_t)config->seed,
 		.delay = MICROSECONDS(config->delay),

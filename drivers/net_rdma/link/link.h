@@ -86,6 +86,7 @@ struct link {
 	uint64_t *stats; /* its lane's, as is the time */
 	const uint64_t *now;
 	bool has_backlog;
+	bool is_short_by_peer; /* so a frame for another may find room where one has not */
 };
 
 static inline uint64_t

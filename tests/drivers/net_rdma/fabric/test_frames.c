@@ -94,30 +94,39 @@ Test(fabric_frames, a_frame_that_is_abandoned_is_skipped, .init = start)
 	expect_write(5000, 3);
 }
 
-Test(fabric_frames, a_stopped_member_holds_up_the_others_only_briefly, .init = start)
+Test(fabric_frames, a_stopped_member_holds_up_nobody_else_and_catches_up, .init = start)
 {
-	struct endpoint *sender, *stopped;
+	struct endpoint *sender = member_endpoint(one, IBV_QPT_RC, LOOPBACK);
+	struct endpoint *stopped = member_endpoint(other, IBV_QPT_RC, LOOPBACK);
 
-	members_connect(one, other, LOOPBACK);
-	sender = a;
-	stopped = b;
-	expect_write(8, 0);
-	must(prdma_modify_qp(sender->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET},
-			     IBV_QP_STATE));
 	sender->attr.timeout = 16;
-	sender->attr.sq_psn++;
-	endpoint_connect_to(sender, 1, prdma_qp_num(stopped->qp));
+	endpoints_connect(sender, stopped);
 	other->stopped = true;
 	fill(sender->memory, BUFFER_SIZE, 4);
 	post(sender, request(sender, stopped, IBV_WR_RDMA_WRITE, BUFFER_SIZE));
-	sim_run_for(MILLISECONDS(110));
-	cr_assert_gt(node_stat(one, "drop_peer_stalled"), 0);
+	sim_run_for(MILLISECONDS(1));
 
 	members_connect(one, add_member(""), LOOPBACK);
 	expect_write(BUFFER_SIZE, 5);
+	expect_stat(one, "drop_peer_stalled", 0);
+	sim_run_for(MILLISECONDS(110));
+	cr_assert_gt(node_stat(one, "drop_peer_stalled"), 0);
+
 	other->stopped = false;
 	expect_completion(sender, IBV_WC_SUCCESS);
 	cr_assert_arr_eq(sender->memory, stopped->memory, BUFFER_SIZE);
+}
+
+Test(fabric_frames, a_pause_of_the_sender_is_not_held_against_the_reader, .init = start)
+{
+	members_connect(one, other, LOOPBACK);
+	other->stopped = true;
+	post(a, request(a, b, IBV_WR_RDMA_WRITE, BUFFER_SIZE));
+	sim_step();
+	sim.now += SECONDS(1);
+	other->stopped = false;
+	expect_completion(a, IBV_WC_SUCCESS);
+	expect_stat(one, "drop_peer_stalled", 0);
 }
 
 Test(fabric_frames, nonsense_in_a_ring_is_counted_and_reads_nothing_outside_it, .init = start)

@@ -225,6 +225,20 @@ Test(fabric_members, another_layout_is_refused_while_its_members_live, .init = s
 	must(prdma_net_destroy(dev));
 }
 
+Test(fabric_members, a_deserted_file_is_removed_by_whoever_opens_another, .init = start,
+     .fini = endpoints_stop)
+{
+	struct node *last = add_member("");
+	char devargs[64];
+
+	kill_member(last);
+	snprintf(devargs, sizeof(devargs), "fabric=other-%d", getpid());
+	sim_add_node(1, devargs);
+	cr_assert_neq(access(fabric_of_node(last)->path, F_OK), 0);
+	add_member("");
+	cr_assert_eq(access(fabric_of_node(&sim.nodes[1])->path, F_OK), 0);
+}
+
 Test(fabric_members, its_file_is_the_users_alone, .init = start, .fini = endpoints_stop)
 {
 	const char *path = fabric_of_node(add_member(""))->path;

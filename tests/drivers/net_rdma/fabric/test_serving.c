@@ -122,6 +122,35 @@ Test(fabric_serving, a_connection_outlives_a_restart_of_the_server, .init = star
 	expect_no_more_events(member);
 }
 
+Test(fabric_serving, a_new_server_replaces_the_last_ones_address_in_routes, .init = start,
+     .fini = endpoints_stop)
+{
+	struct node *member = add_member("");
+	union ibv_gid remote = gid_of(REMOTE), source, wanted = gid_of("198.51.100.7");
+
+	remove_member(serving);
+	sim_add_node(1, fabric_devargs("serve", "addr=198.51.100.7/24"));
+	sim_settle();
+	must(prdma_query_gid(member->dev, 1, prdma_route(member->dev, 1, &remote), &source));
+	cr_assert_arr_eq(&source, &wanted, sizeof(source));
+}
+
+Test(fabric_serving, a_port_that_takes_nothing_does_not_keep_members_waiting, .init = start,
+     .fini = endpoints_stop)
+{
+	struct node *remote = sim_add_node(1, REMOTE_DEVARGS), *member = add_member("");
+
+	a = member_endpoint(member, IBV_QPT_UC, REMOTE);
+	b = member_endpoint(remote, IBV_QPT_UC, SERVED);
+	endpoints_connect(a, b);
+	sim_settle();
+	serving->tx_blocked = true;
+	carry_out(request(a, b, IBV_WR_RDMA_WRITE, BUFFER_SIZE), IBV_WC_SUCCESS);
+	sim_run_for(MILLISECONDS(300));
+	cr_assert_gt(node_stat(serving, "drop_tx_stalled"), 0);
+	cr_assert(tags_are_none(&fabric_of_node(serving)->unreleased));
+}
+
 Test(fabric_serving, a_fabric_has_one_server, .init = start, .fini = endpoints_stop)
 {
 	char devargs[256];
