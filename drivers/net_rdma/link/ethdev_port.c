@@ -156,6 +156,8 @@ create_pool(struct ethdev_port *port, const struct net_config *config, unsigned 
 	unsigned int count = config->mbufs != 0 ? config->mbufs : least + DEFAULT_SPARE_MBUFS;
 	/* Some NICs count the CRC and two tags, and size their buffers in whole KiB. */
 	unsigned int room = RTE_ALIGN_CEIL(port->mtu + LINK_L2_OVERHEAD + 8, 1024);
+	/* It tells the kernel of as much memory as the mbufs would fill, and loses those beyond. */
+	bool packed = strcmp(port->pmd, "net_af_xdp") == 0 && !rte_eal_has_hugepages();
 
 	if (count < least)
 		return REFUSE(EINVAL,
@@ -163,7 +165,8 @@ create_pool(struct ethdev_port *port, const struct net_config *config, unsigned 
 			      "at least %u, or lower rxd and txd",
 			      port->name, count, config->lanes, descriptors, least);
 	port->pool = pool_create(count, count - least,
-				 RTE_MAX(room, (unsigned int)RTE_MBUF_DEFAULT_DATAROOM), numa_node);
+				 RTE_MAX(room, (unsigned int)RTE_MBUF_DEFAULT_DATAROOM), packed,
+				 numa_node);
 	return port->pool != NULL ? 0 : -rte_errno;
 }
 

@@ -33,11 +33,23 @@ free_returned_pools(void)
 	}
 }
 
+static struct rte_mempool *
+create_packed(const char *name, unsigned int count, unsigned int cache, uint16_t room,
+	      int numa_node)
+{
+	return rte_mempool_create(name, count, sizeof(struct rte_mbuf) + room, cache,
+				  sizeof(struct rte_pktmbuf_pool_private), rte_pktmbuf_pool_init,
+				  NULL, rte_pktmbuf_init, NULL, numa_node,
+				  RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+}
+
 struct rte_mempool *
-pool_create(unsigned int count, unsigned int spare, unsigned int frame_room, int numa_node)
+pool_create(unsigned int count, unsigned int spare, unsigned int frame_room, bool packed,
+	    int numa_node)
 {
 	/* A cache fills to one and a half times its size before it spills. */
 	unsigned int cache = RTE_MIN(spare / (2 * rte_lcore_count()), (unsigned int)CACHE_SIZE);
+	uint16_t room = RTE_PKTMBUF_HEADROOM + frame_room;
 	char name[RTE_MEMPOOL_NAMESIZE];
 	struct rte_mempool *pool;
 	int error;
@@ -47,8 +59,10 @@ pool_create(unsigned int count, unsigned int spare, unsigned int frame_room, int
 	snprintf(name, sizeof(name), "prdma_%d_%u", getpid(), serial++);
 	pthread_mutex_unlock(&lock);
 
-	pool = rte_pktmbuf_pool_create(name, count, cache >= LINK_BURST ? cache : 0, 0,
-				       RTE_PKTMBUF_HEADROOM + frame_room, numa_node);
+	if (cache < LINK_BURST)
+		cache = 0;
+	pool = packed ? create_packed(name, count, cache, room, numa_node) :
+			rte_pktmbuf_pool_create(name, count, cache, 0, room, numa_node);
 	if (pool != NULL)
 		return pool;
 	error = rte_errno;

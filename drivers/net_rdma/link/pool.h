@@ -7,11 +7,16 @@
 
 /* The mbuf pools of ports. */
 
+#include <stdbool.h>
+
 #include <rte_mempool.h>
 
-/* "spare" is how many of the mbufs may sit in lcores' caches without starving the port. */
+/*
+ * "spare" is how many of the mbufs may sit in lcores' caches without starving the port. A "packed"
+ * pool leaves no gaps at the ends of pages, and is of no use for DMA.
+ */
 struct rte_mempool *pool_create(unsigned int count, unsigned int spare, unsigned int frame_room,
-				int numa_node);
+				bool packed, int numa_node);
 
 /*
  * Frees a pool once all its mbufs are back. Through a virtual port, they may have gone to someone
