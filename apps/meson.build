@@ -45,6 +45,9 @@ prdma_bench = executable('prdma-bench',
         dependencies: [app_common_dep, prdma_internal_dep, isal, dependency('dl'),
                 dependency('jansson'), cc.find_library('m')])
 
+prdma_bench_idle = executable('prdma-bench-idle', 'bench/idle.c',
+        dependencies: dependency('libibverbs'))
+
 prdma_testrdma = executable('prdma-testrdma',
         files(
                 'testrdma/cmd_capture.c',
@@ -81,6 +84,11 @@ foreach macro, directory : {'PRELOAD': preload_dir, 'LIBEXEC': libexec_dir}
             get_option('prefix') / directory, check: true).stdout().strip()
     launcher_args += '-DINSTALLED_@0@_DIR="@1@"'.format(macro, relative)
 endforeach
+
+prdma_serve = executable('prdma-serve', 'serve/main.c',
+        dependencies: host_dep,
+        install: true,
+        install_dir: libexec_dir)
 
 # A launcher, and a client of the telemetry socket: it links neither libprdma nor DPDK.
 prdma_command = executable('prdma',

@@ -65,7 +65,7 @@ preload_shim(void)
 {
 	char path[PATH_MAX];
 
-	if (launch_find(path, INSTALLED_PRELOAD_DIR, "../lib/preload", SHIM) < 0)
+	if (launch_find_preloaded(path, SHIM) < 0)
 		return -1;
 	if (strpbrk(path, ":;") != NULL)
 		return fail(
@@ -127,11 +127,11 @@ serve(struct args *args)
 		return fail("serve needs a port: add --iface NAME or --port DEVARGS");
 
 	list_add(&launch.devargs, "serve=%s", fabric_of(&launch));
-	if (launch_find(path, INSTALLED_LIBEXEC_DIR, ".", SERVER) < 0 ||
-	    launch_take_port(&launch) < 0 || launch_export(&launch) < 0)
+	if (launch_find_program(path, SERVER) < 0 || launch_take_port(&launch) < 0 ||
+	    launch_export(&launch) < 0)
 		return -1;
-	list_add(&what, "%s to fabric %s", launch.iface != NULL ? launch.iface : launch.port,
-		 fabric_of(&launch));
+	list_add(&what, "%s to fabric %s: %s", launch.iface != NULL ? launch.iface : launch.port,
+		 fabric_of(&launch), launch.addresses.text);
 	become((char *[]){path, what.text, NULL});
 }
 

@@ -81,8 +81,8 @@ launch_export(const struct launch *launch)
 	return export_capture(launch->pcap);
 }
 
-int
-launch_find(char path[PATH_MAX], const char *installed, const char *built, const char *name)
+static int
+find(char path[PATH_MAX], const char *installed, const char *built, const char *name)
 {
 	const char *const places[] = {built, installed};
 	char self[PATH_MAX], guess[2 * PATH_MAX];
@@ -97,4 +97,16 @@ launch_find(char path[PATH_MAX], const char *installed, const char *built, const
 			return 0;
 	}
 	return fail("cannot read %s: %s; build or install all of prdma", guess, strerror(errno));
+}
+
+int
+launch_find_preloaded(char path[PATH_MAX], const char *name)
+{
+	return find(path, INSTALLED_PRELOAD_DIR, "../lib/preload", name);
+}
+
+int
+launch_find_program(char path[PATH_MAX], const char *name)
+{
+	return find(path, INSTALLED_LIBEXEC_DIR, ".", name);
 }

@@ -53,6 +53,7 @@ int launch_take_port(struct launch *launch);
 int launch_export(const struct launch *launch);
 
 /* Finds a file of ours from where this program is: installed, or in a build tree. */
-int launch_find(char path[PATH_MAX], const char *installed, const char *built, const char *name);
+int launch_find_preloaded(char path[PATH_MAX], const char *name);
+int launch_find_program(char path[PATH_MAX], const char *name);
 
 #endif /* APPS_PRDMA_LAUNCH_H */

@@ -10,7 +10,9 @@
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <linux/capability.h>
+#include <linux/ethtool.h>
 #include <linux/filter.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <stdio.h>
@@ -201,11 +203,34 @@ add_af_packet(struct launch *launch)
 	list_add(&launch->devargs, "port=net_af_packet0");
 }
 
-static void
+static unsigned int
+count_rx_queues(const char *iface)
+{
+	struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
+	struct ifreq request = {.ifr_data = (void *)&channels};
+	int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", iface);
+	ioctl(fd, SIOCETHTOOL, &request);
+	close(fd);
+	return channels.rx_count + channels.combined_count;
+}
+
+static int
 add_af_xdp(struct launch *launch)
 {
-	list_add(&launch->eal, "--vdev=net_af_xdp0,iface=%s", launch->iface);
+	char filter[PATH_MAX];
+
+	if (count_rx_queues(launch->iface) > 1)
+		return fail(
+			"--xdp reads one queue, and %s has more: run \"ethtool -L %s combined 1\"",
+			launch->iface, launch->iface);
+	if (launch_find_preloaded(filter, "prdma-xdp-filter.o") < 0)
+		return fail("--xdp needs a filter that this build lacks: install clang, and build "
+			    "prdma again");
+	list_add(&launch->eal, "--vdev=net_af_xdp0,iface=%s,xdp_prog=%s", launch->iface, filter);
 	list_add(&launch->devargs, "port=net_af_xdp0");
+	return 0;
 }
 
 static int
@@ -229,7 +254,10 @@ take_interface(struct launch *launch)
 	silence_kernel(launch->iface);
 
 	list_add(&launch->eal, "--no-pci");
-	(launch->xdp ? add_af_xdp : add_af_packet)(launch);
+	if (!launch->xdp)
+		add_af_packet(launch);
+	else if (add_af_xdp(launch) < 0)
+		return -1;
 	/* These PMDs state a limit of their own, whatever the interface carries. */
 	list_add(&launch->devargs, "force_mtu=1");
 	return 0;

@@ -15,7 +15,6 @@ shim_sources = files(
 engine_sources = files(
         'engine/attributes.c',
         'engine/file.c',
-        'engine/host.c',
         'engine/interface.c',
         'engine/tree.c',
         'engine/ucm.c',
@@ -38,8 +37,12 @@ preload_dir = get_option('libdir') / 'prdma'
 engine_map = meson.current_source_dir() / 'engine/exports.map'
 verbs_map = meson.current_source_dir() / 'shim/verbs.map'
 
+# "prdma serve" is this part of the engine alone.
+host_dep = declare_dependency(sources: files('engine/host.c', 'engine/xdp.c'),
+        dependencies: [prdma_internal_dep, dependency('libbpf', version: '>= 0.8')])
+
 prdma_engine = shared_module('prdma-engine', engine_sources,
-        dependencies: prdma_internal_dep,
+        dependencies: host_dep,
         link_args: '-Wl,--version-script=' + engine_map,
         link_depends: engine_map,
         gnu_symbol_visibility: 'hidden',
@@ -65,3 +68,14 @@ verbs_link = custom_target(output: 'libibverbs.so',
         depends: prdma_preload,
         build_by_default: true)
 install_symlink('libibverbs.so', pointing_to: 'libprdma-preload.so', install_dir: preload_dir)
+
+# Without it, only --xdp is refused.
+clang = find_program('clang', required: false)
+if clang.found()
+    multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+    custom_target(input: 'engine/xdp_filter.bpf.c', output: 'prdma-xdp-filter.o',
+            command: [clang, '-target', 'bpf', '-O2', '-g', '-Wall',
+                    '-idirafter', '/usr/include' / multiarch, '-c', '@INPUT@', '-o', '@OUTPUT@'],
+            install: true,
+            install_dir: preload_dir)
+endif

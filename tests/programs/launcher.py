@@ -3,6 +3,7 @@
 
 """Programs under "prdma run", on a fabric of the case's own and as an ordinary user."""
 
+import atexit
 import functools
 import json
 import os
@@ -18,6 +19,13 @@ from harness import PATIENCE, Dialogue, converse, run, tool
 
 NOBODY = 65534
 FABRIC = f"test-{os.getpid()}"
+
+
+@atexit.register
+def remove_fabric() -> None:
+    """If the last process of a fabric is killed, its file stays for the next."""
+    for file in Path("/dev/shm").glob(f"prdma-*-{FABRIC}"):
+        file.unlink(missing_ok=True)
 
 
 @functools.cache

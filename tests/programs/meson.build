@@ -9,7 +9,12 @@ test('verification',
 
 python = find_program('python3')
 programs = [prdma_command, prdma_demo, prdma_testrdma, examples]
-programs += [prdma_preload, prdma_engine]
+programs += [prdma_preload, prdma_engine, prdma_serve, prdma_bench_idle]
+programs += executable('visitor', 'visitor.c', dependencies: dependency('libibverbs'))
+mpi = dependency('ompi-c', required: false, include_type: 'system')
+if mpi.found()
+    programs += executable('allreduce', 'allreduce.c', dependencies: mpi)
+endif
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
 programs += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
@@ -32,8 +37,10 @@ foreach name, suite : {
         'prdma_stat': 'programs',
         'prompt': 'programs',
         'run_files': 'verbs',
+        'run_hosts': 'verbs',
         'run_launcher': 'verbs',
         'run_rdmacm': 'verbs',
+        'run_watching': 'verbs',
         'top': 'programs',
         'why': 'programs',
 }

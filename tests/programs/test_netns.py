@@ -3,47 +3,13 @@
 
 """Kernel-backed ports, on a veth between two network namespaces of the test's own."""
 
-import contextlib
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
-from collections.abc import Iterator
 
-from harness import (
-    converse, expect, main, prdma_json, prdma_text, run, serial_case, skip, testrdma, tool
-)
+from harness import converse, expect, main, prdma_json, prdma_text, run, serial_case, testrdma, tool
+from namespaces import LINK, inside, wired_namespaces
 from peers import ADDRESSES, connected, run_every_operation
 from scenes import finish
-
-NAMESPACES = [f"prdma-test-{os.getpid()}-{side}" for side in range(2)]
-LINK = "veth0"
-
-
-def inside(side: int, *argv: str) -> list[str]:
-    return [tool("ip"), "netns", "exec", NAMESPACES[side], *argv]
-
-
-@contextlib.contextmanager
-def wired_namespaces() -> Iterator[None]:
-    if os.geteuid() != 0:
-        skip("only root can make network namespaces")
-    ip = tool("ip")
-    # Meson ends a test that is late with SIGTERM, and the namespaces must go then too.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-    with contextlib.ExitStack() as stack:
-        for name in NAMESPACES:
-            if subprocess.run([ip, "netns", "add", name], check=False).returncode != 0:
-                skip("network namespaces are not allowed here")
-            stack.callback(run, [ip, "netns", "delete", name])
-        peer = ["peer", "name", LINK, "netns", NAMESPACES[1]]
-        run([ip, "-n", NAMESPACES[0], "link", "add", LINK, "type", "veth", *peer])
-        for name in NAMESPACES:
-            run([ip, "-n", name, "link", "set", LINK, "addrgenmode", "none"])
-            run([ip, "-n", name, "link", "set", LINK, "up"])
-        yield
 
 
 def on_port(side: int, driver: str) -> list[str]:

@@ -8,10 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
+#include <rte_jhash.h>
 
 #include <prdma.h>
 
@@ -19,6 +22,7 @@
 #include "base/thread.h"
 #include "preload/engine.h"
 #include "preload/engine/host.h"
+#include "preload/engine/xdp.h"
 #include "telemetry/telemetry.h"
 
 enum {
@@ -83,6 +87,22 @@ add_argument(struct eal_start *start, const char *argument)
 		start->argv[start->argc++] = strdup(argument);
 }
 
+/* The launcher keeps other launches from the port, and this the other processes of its own. */
+static int
+claim_port(const char *eal_arguments)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "prdma/open/%08x",
+		 rte_jhash(eal_arguments, strlen(eal_arguments), 0));
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 || errno != EADDRINUSE)
+		return 0;
+	close(fd);
+	return REFUSE(EBUSY, "another process of this \"prdma run\" has the port: share it with "
+			     "\"prdma serve\"");
+}
+
 static int
 start_eal(const char *given)
 {
@@ -98,6 +118,9 @@ start_eal(const char *given)
 		return REFUSE(
 			EALREADY,
 			"the program has started DPDK itself: share the port with \"prdma serve\"");
+	ret = claim_port(given);
+	if (ret != 0)
+		return ret;
 	eal_was_tried = true;
 	add_argument(&start, "prdma");
 	add_argument(&start, "--no-telemetry");
@@ -187,7 +210,9 @@ start(void)
 	if (dev == NULL)
 		return ret != 0 ? ret : -rte_errno;
 
-	if (setting(ENV_PCAP) != NULL)
+	if (setting(ENV_EAL) != NULL)
+		ret = xdp_share_with_kernel();
+	if (ret == 0 && setting(ENV_PCAP) != NULL)
 		ret = start_capture(dev, setting(ENV_PCAP));
 	if (ret == 0)
 		ret = progress_start(dev);
