@@ -8,7 +8,7 @@
 # rxe asks the crypto API for crc32 at run time, which modules.dep does not show.
 guest_modules=(virtio_pci virtio_net 8021q crc32_generic rdma_rxe rdma_ucm)
 # Busybox provides the rest. Its own shell would prefer its own, lesser, ip.
-guest_programs=(dash ip rdma rping udaddy)
+guest_programs=(dash ip rdma rping udaddy ibv_rc_pingpong ib_{write,read,send,atomic}_{bw,lat})
 guest_seconds=1800
 
 # copy_libraries ROOT FILE: copies the shared libraries that FILE needs, each to its own path.
