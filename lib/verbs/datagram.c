@@ -120,7 +120,7 @@ prdma_init_ah_from_wc(struct prdma_device *dev, uint8_t port, const struct ibv_w
 	if ((wc->wc_flags & IBV_WC_GRH) == 0)
 		return REFUSE(EINVAL, "%s: the completion lacks IBV_WC_GRH", dev->name);
 
-	*attr = (struct ibv_ah_attr){.is_global = 1, .port_num = port, .sl = wc->sl};
+	*attr = (struct ibv_ah_attr){.is_global = 1, .port_num = port};
 	recipient = reverse(grh, &attr->grh);
 	/* A congestion mark was about the way here. */
 	attr->grh.traffic_class &= ~IPTOS_ECN_MASK;

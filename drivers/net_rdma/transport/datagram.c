@@ -9,7 +9,10 @@
 #define QKEY_CONTROLLED 0x80000000U
 
 enum {
-	ASK_AHEAD = 64
+	ASK_AHEAD = 64,
+	/* As on a ConnectX, a receive's "sl" names its kind of packet. UCX 1.13 drops it otherwise. */
+	SL_UDP_IPV6 = 0x9,
+	SL_UDP_IPV4 = 0xa,
 };
 
 int
@@ -214,6 +217,7 @@ datagram_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		.byte_len = sizeof(struct ibv_grh) + pkt->payload_len,
 		.src_qp = rte_be_to_cpu_32(deth->source_qpn) & QPN_MASK,
 		.wc_flags = IBV_WC_GRH,
+		.sl = packet_is_ipv6(pkt) ? SL_UDP_IPV6 : SL_UDP_IPV4,
 	};
 
 	if (unlikely(rte_be_to_cpu_32(deth->qkey) != qp->qkey))

@@ -303,6 +303,7 @@ Test(ud, a_reply_finds_its_way_back_from_the_completion)
 		cr_assert_eq(prdma_init_ah_from_wc(b->node->dev, 1, &wc, grh, &b->attr.ah_attr), 0);
 		cr_assert(back->sgid_index == gid && back->traffic_class == 0x68 &&
 			  back->flow_label == (gid == 0 ? 0 : 0x12345));
+		cr_assert(wc.sl == (gid == 0 ? 10 : 9) && b->attr.ah_attr.sl == 0);
 
 		expect_refusal(prdma_init_ah_from_wc(a->node->dev, 1, &wc, grh, &a->attr.ah_attr),
 			       ENOENT, "not sent to a GID of port 1");
