@@ -44,6 +44,8 @@ struct engine_files {
 	ssize_t (*read)(struct device_file *file, void *data, size_t size);
 	ssize_t (*write)(struct device_file *file, const void *data, size_t size);
 	int (*ioctl)(struct device_file *file, unsigned long request, void *arg);
+	/* Before one of its descriptors is closed, and after the last. */
+	void (*flush)(struct device_file *file);
 	void (*release)(struct device_file *file);
 };
 

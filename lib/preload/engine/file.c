@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -16,6 +18,10 @@
 
 /* What a forked child gets from its parent's files. */
 #define INHERITED (-EBADF)
+
+enum {
+	TAKER_GRACE_MS = 20
+};
 
 static bool
 is_inherited(const struct device_file *file)
@@ -125,6 +131,41 @@ file_open(const struct device_file_ops *ops, const char *path, int flags,
 	}
 	*opened = file;
 	return fd;
+}
+
+static bool
+is_runnable(pid_t thread)
+{
+	char text[64];
+	const char *name_end;
+	ssize_t length;
+	int fd;
+
+	snprintf(text, sizeof(text), "/proc/self/task/%d/stat", thread);
+	fd = open(text, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	length = read(fd, text, sizeof(text) - 1);
+	close(fd);
+	text[length > 0 ? length : 0] = '\0';
+	name_end = strrchr(text, ')');
+	return name_end != NULL && strncmp(name_end, ") R", 3) == 0;
+}
+
+/*
+ * rping frees its channel without stopping the thread that reads it, and fails unless that thread
+ * is back in its wait by then. The kernel's teardown is slow enough to hide this, and ours is not.
+ */
+void
+file_flush(struct device_file *file)
+{
+	for (unsigned int ms = 0; ms < TAKER_GRACE_MS && !is_inherited(file); ms++) {
+		pid_t taker = file->taker;
+
+		if (taker == 0 || taker == gettid() || !is_runnable(taker))
+			return;
+		usleep(1000);
+	}
 }
 
 void

@@ -22,6 +22,7 @@ struct device_file {
 	int kernel_fd; /* that file, which does not block; or -1 */
 	bool ready;
 	sem_t wake;
+	_Atomic pid_t taker; /* the thread that was given the last event, until it asks again */
 };
 
 /*
@@ -51,6 +52,7 @@ int file_open(const struct device_file_ops *ops, const char *path, int flags,
 ssize_t file_read(struct device_file *file, void *data, size_t size);
 ssize_t file_write(struct device_file *file, const void *data, size_t size);
 int file_ioctl(struct device_file *file, unsigned long request, void *arg);
+void file_flush(struct device_file *file);
 void file_release(struct device_file *file);
 
 #endif /* PRDMA_PRELOAD_ENGINE_FILE_H */

@@ -191,5 +191,6 @@ __attribute__((visibility("default"))) const struct engine_files prdma_engine_fi
 	.read = file_read,
 	.write = file_write,
 	.ioctl = file_ioctl,
+	.flush = file_flush,
 	.release = file_release,
 };

@@ -2,6 +2,8 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <unistd.h>
+
 #include "preload/engine/ucm.h"
 
 static void
@@ -98,6 +100,7 @@ ucm_get_event(struct ucm_call *call)
 	struct prdma_cm_id *id;
 	int ret;
 
+	call->file->file.taker = 0;
 	/* Until a request is accepted, librdmacm has no name for it, and hears no more of it. */
 	do {
 		id = NULL;
@@ -113,6 +116,7 @@ ucm_get_event(struct ucm_call *call)
 		out->id = object->handle;
 	else if (admit(object, out, id) != 0)
 		return -ENOMEM;
+	call->file->file.taker = gettid();
 	out->uid = object->uid;
 	object->events_reported++;
 	if (object->member != NULL)

@@ -111,10 +111,25 @@ HOOK(int, dup3, int fd, int copy, int flags)
 	return descriptor_copied(fd, NEXT(dup3)(fd, copy, flags));
 }
 
+static void
+close_ours(int fd)
+{
+	struct open_file *file = descriptor_get(fd);
+	int error = errno, cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (file != NULL && file->device != NULL)
+		file->engine->flush(file->device);
+	descriptor_forget(fd, fd);
+	open_file_put(file);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = error;
+}
+
 HOOK(int, close, int fd)
 {
 	if (descriptor_may_be_ours(fd))
-		descriptor_forget(fd, fd);
+		close_ours(fd);
 	return NEXT(close)(fd);
 }
 
