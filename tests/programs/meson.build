@@ -19,6 +19,7 @@ programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_
 programs += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
 programs += executable('hook_user', 'hook_user.c')
+programs += executable('umad_user', 'umad_user.c', dependencies: dependency('libibumad'))
 if isal.found()
     programs += prdma_bench
 endif

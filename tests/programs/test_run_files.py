@@ -71,12 +71,13 @@ def wrong_uses_fail_as_in_sysfs():
         for call in (lambda: open("{DEVICE}/node_desc", "w"), lambda: open("{DEVICE}/missing"),
                      lambda: os.listdir("{DEVICE}/node_type"), lambda: open("{PORT}/gids/9999"),
                      lambda: open("{DEVICE}"), lambda: os.readlink("{DEVICE}/device"),
+                     lambda: os.fchdir(os.open("{DEVICE}", os.O_RDONLY)),
                      lambda: os.stat("{DEVICE}/" + "x" * 1000)):
             try:
                 call()
             except OSError as error:
                 print(errno.errorcode[error.errno])
-    """).split() == ["EACCES", "ENOENT", "ENOTDIR", "ENOENT", "EISDIR", "EINVAL", "ENOENT"]
+    """).split() == "EACCES ENOENT ENOTDIR ENOENT EISDIR EINVAL ENOENT ENOENT".split()
 
 
 @case
@@ -94,6 +95,18 @@ def only_a_look_loads_the_engine():
 @case
 def hooks_work_early_and_in_signal_handlers():
     run(launched(test_program("hook_user")))
+
+
+@case
+def a_shell_that_reads_sysfs_keeps_its_descriptors():
+    assert shell(f"""
+        read -r before < {PORT}/state
+        for fd in 3 4 5 6 7 8 9; do test ! -e /proc/$$/fd/$fd; done
+        exec 3>log 4>log 5>log 6>log 7>log 8>log 9>log
+        (read -r inside < {PORT}/state; echo "$inside" >&5)
+        read -r after < {PORT}/state
+        echo "$before, $(cat log), $after"
+    """) == "4: ACTIVE, 4: ACTIVE, 4: ACTIVE\n"
 
 
 @case
@@ -145,6 +158,11 @@ def perfquery_and_sysfs_count_the_fabrics_traffic():
             assert counters["PortXmitPkts"] >= 6 * pings and counters["PortRcvPkts"] >= 6 * pings
             assert 4 * counters["PortXmitData"] >= 2 * pings * size
         assert 4 * int(shell(f"cat {PORT}/counters/port_rcv_data")) >= 2 * pings * size
+
+
+@case
+def umad_agents_of_a_programs_own():
+    run(launched(test_program("umad_user")))
 
 
 @case

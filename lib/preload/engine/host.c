@@ -248,6 +248,12 @@ host_device(void)
 	return device;
 }
 
+bool
+host_has_device(void)
+{
+	return device != NULL;
+}
+
 static void
 before_fork(void)
 {

@@ -17,6 +17,7 @@
 
 /* Starts it if need be. If that fails it says why on standard error, and sets errno. */
 struct prdma_device *host_device(void);
+bool host_has_device(void);
 
 /* Changes in a forked child, so an object that keeps it can tell whether it is inherited. */
 extern unsigned int host_generation;

@@ -96,6 +96,16 @@ HOOK(int, fcntl, int fd, int command, ...)
 								  result;
 }
 
+/* The kernel would move the process to the directory that stands in for ours. */
+HOOK(int, fchdir, int fd)
+{
+	struct open_file *file = descriptor_get(fd);
+	int result = file != NULL ? chdir(file->path) : NEXT(fchdir)(fd);
+
+	open_file_put(file);
+	return result;
+}
+
 HOOK(int, dup, int fd)
 {
 	return descriptor_copied(fd, NEXT(dup)(fd));
