@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""rdma-core's own test suite, as Debian packages it, but for the files of vendors."""
+
+import fnmatch
+import gzip
+import re
+import subprocess
+from pathlib import Path
+
+from harness import lack, main, serial_case
+from launcher import launched
+
+PACKAGED = Path("/usr/share/doc/rdma-core/tests")
+PYTHON = "/usr/bin/python3"
+VENDORS = ("test_mlx5", "test_efa", "test_cuda")
+LEAST_PASSES = 120
+SECONDS = 200
+
+# The suite skips what a device lacks and still says OK, so each skip must be one of these.
+MAY_SKIP = [
+    # Raw Ethernet QPs and their steering.
+    "test_flow.*", "test_rss_traffic.*", "*_raw_qp*",
+    "test_tag_matching.*", "test_parent_domain.*",
+    # Objects that the kernel shares between processes or devices.
+    "test_shared_pd.*", "*.test_import_dm", "*.test_dmabuf_*",
+    # Hosts without hugepages.
+    "*_huge_*",
+]
+
+
+def unpack(to: Path) -> None:
+    if not (PACKAGED / "run_tests.py").exists():
+        lack(f"{PACKAGED}, of python3-pyverbs")
+    to.mkdir()
+    for file in PACKAGED.glob("*.py*"):
+        if not file.name.startswith(VENDORS):
+            data = file.read_bytes()
+            name = file.name.removesuffix(".gz")
+            (to / name).write_bytes(data if name == file.name else gzip.decompress(data))
+
+
+@serial_case
+def suite() -> None:
+    unpack(Path("tests"))
+    result = subprocess.run(launched(PYTHON, "-B", "tests/run_tests.py", "-v", "--dev", "prdma0"),
+                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                            timeout=SECONDS, check=False)
+    print(result.stdout)
+    assert result.returncode == 0, "some of its tests failed"
+
+    pattern = r"^test\w+ \(tests\.([\w.]+)\).*?(?:\.\.\. |^)(ok$|skipped )"
+    outcomes = dict(re.findall(pattern, result.stdout, re.MULTILINE | re.DOTALL))
+    assert f"\nRan {len(outcomes)} tests" in result.stdout
+    skipped = [name for name, outcome in outcomes.items() if outcome != "ok"]
+    unexpected = [name for name in skipped
+                  if not any(fnmatch.fnmatch(name, allowed) for allowed in MAY_SKIP)]
+    print(f"{len(outcomes) - len(skipped)} passed, {len(skipped)} skipped")
+    assert not unexpected, f"these should have run: {unexpected}"
+    assert len(outcomes) - len(skipped) >= LEAST_PASSES
+
+
+main()

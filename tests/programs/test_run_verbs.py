@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""libibverbs under the shim: its exports, real devices beside ours, and the calls in verbs/."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from harness import HERE, case, expect, main, run, serial_case, tool
+from launcher import launched
+
+BUILD = Path(os.environ.get("PRDMA_APPS", "apps")).parent
+SHIM = BUILD / "lib/preload/libprdma-preload.so"
+PYTHON = "/usr/bin/python3"
+
+# These need nothing of a device but the public part of a struct.
+STOCK = """
+    ibv_ack_async_event ibv_ack_cq_events ibv_get_device_name
+    ibv_copy_ah_attr_from_kern ibv_copy_path_rec_from_kern ibv_copy_path_rec_to_kern
+    ibv_copy_qp_attr_from_kern
+    ibv_fork_init ibv_is_fork_initialized ibv_dofork_range ibv_dontfork_range
+    ibv_get_sysfs_path ibv_read_sysfs_file
+    ibv_event_type_str ibv_node_type_str ibv_port_state_str ibv_wc_status_str
+    ibv_rate_to_mbps ibv_rate_to_mult mbps_to_ibv_rate mult_to_ibv_rate
+""".split()
+# The private version is for providers, save for this, which the shim exports without a version.
+PRIVATE_BUT_USED = "ibv_query_gid_type"
+
+
+def output(*argv: str) -> str:
+    return subprocess.check_output([tool(argv[0]), *argv[1:]], text=True)
+
+
+def exports(library: Path) -> dict[str, str]:
+    """Each function that a new program can link to, with its version."""
+    rows = [line.split() for line in output("nm", "-D", "--defined-only", str(library)).splitlines()]
+    names = [name.partition("@@") for _, kind, name in rows if kind == "T"]
+    return {name: version for name, _, version in names if "@" not in name}
+
+
+def our_verbs() -> dict[str, str]:
+    return {name: version for name, version in exports(SHIM).items() if "ibv_" in name}
+
+
+@case
+def export_lists() -> None:
+    library = expect(r"libibverbs\.so\.1 => (\S+)", output("ldd", str(SHIM)))[1]
+    theirs = {name: version for name, version in exports(Path(library)).items()
+              if "PRIVATE" not in version}
+    assert set(STOCK) <= set(theirs)
+    wanted = {name: version for name, version in theirs.items() if name not in STOCK}
+    difference = set(our_verbs().items()) ^ set({**wanted, PRIVATE_BUT_USED: ""}.items())
+    assert not difference, f"only one of the two has {sorted(difference)}"
+
+
+def run_python(script: str, *arguments: str) -> str:
+    return run(launched(PYTHON, "-c", script, *arguments)).stdout
+
+
+@case
+def opened_by_name() -> None:
+    """As NCCL does it."""
+    assert run_python("""if True:
+        from ctypes import *
+        dlvsym = CDLL(None).dlvsym
+        dlvsym.restype = c_void_p
+        def find(name, prototype):
+            return prototype(dlvsym(c_void_p(CDLL("libibverbs.so")._handle), name, b"IBVERBS_1.1"))
+        devices = find(b"ibv_get_device_list", CFUNCTYPE(POINTER(c_void_p), c_void_p))(None)
+        assert find(b"ibv_open_device", CFUNCTYPE(c_void_p, c_void_p))(devices[0])
+        print(find(b"ibv_get_device_name", CFUNCTYPE(c_char_p, c_void_p))(devices[0]).decode())
+    """) == "prdma0\n"
+
+
+MOCK_DEVICE = r"""
+#include <stdio.h>
+static struct { void *ops[2]; int types[2]; char name[1024]; } device = {.name = "mock0"};
+static void *list[] = {&device, NULL};
+void **ibv_get_device_list(int *count) { *count = 1; return list; }
+void ibv_free_device_list(void **freed) { puts(freed == list ? "freed" : "not the mock's"); }
+"""
+MOCK_VERB = 'long {0}(void *first) {{ printf("{0} %p\\n", first); return 0x5a; }}\n'
+
+
+@case
+def real_devices_are_passed_on() -> None:
+    """A library behind the shim stands in for libibverbs, with a device that logs each call."""
+    verbs = sorted(name for name in our_verbs() if not name.endswith("_device_list"))
+    Path("mock.c").write_text(MOCK_DEVICE + "".join(map(MOCK_VERB.format, verbs)))
+    versions = HERE.parents[1] / "lib/preload/shim/verbs.map"
+    run([tool("cc"), "-shared", "-fPIC", f"-Wl,--version-script={versions}", "-o", "mock.so",
+         "mock.c"])
+    os.environ["LD_PRELOAD"] = str(Path("mock.so").resolve())
+
+    text = run(launched("ibv_devices")).stdout
+    expect(r"^\s+prdma0\s+[0-9a-f]{16}\n(.*\n)?\s+mock0\s+5a0{14}\nfreed$", text)
+
+    # Every object starts with its context, and a context with its device: here, all are one.
+    text = run_python("""if True:
+        import sys
+        from ctypes import *
+        thing = c_void_p()
+        thing.value = addressof(thing)
+        for name in sys.argv[1:]:
+            first = -1 if name == "ibv_import_device" else thing
+            result = getattr(CDLL(None), name)(first, 0, 0, 0, 0, 0)
+            assert result == 0x5a or "unimport" in name, name
+        CDLL(None).fflush(None)
+        print(hex(thing.value))
+    """, *verbs)
+    *calls, thing = [line.split() for line in text.splitlines()]
+    assert [name for name, _ in calls] == verbs
+    assert all([first] == thing for name, first in calls if name != "ibv_import_device")
+
+
+def calls(suite: str) -> None:
+    """One Criterion suite of verbs/. The build tree may be hidden from the user who runs it."""
+    program = shutil.copy(BUILD / "tests/programs/verbs/verbs-calls", Path.cwd())
+    text = run(launched(str(program), "--jobs=1", "--verbose", f"--filter={suite}/*")).stderr
+    expect(r"Tested: ([1-9]\d*) \| Passing: \1 ", text)
+
+
+@case
+def events() -> None:
+    calls("events")
+
+
+@case
+def extended() -> None:
+    calls("extended")
+
+
+@case
+def forks() -> None:
+    calls("forks")
+
+
+@serial_case
+def limits() -> None:
+    calls("limits")
+
+
+main()

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "rig.h"
+
+struct rig rig;
+
+void
+rig_abort(const char *file, int line, const char *condition)
+{
+	fprintf(stderr, "%s:%d: not so: %s (errno: %s)\n", file, line, condition, strerror(errno));
+	abort();
+}
+
+void
+rig_open(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	CHECK(devices != NULL && strcmp(ibv_get_device_name(devices[0]), "prdma0") == 0);
+	rig.context = ibv_open_device(devices[0]);
+	ibv_free_device_list(devices);
+	CHECK(rig.context != NULL);
+	rig.pd = ibv_alloc_pd(rig.context);
+	CHECK(rig.pd != NULL);
+	rig.path = (struct ibv_ah_attr){.is_global = 1, .port_num = 1, .grh.hop_limit = 1};
+	CHECK(ibv_query_gid(rig.context, 1, 0, &rig.path.grh.dgid) == 0);
+}
+
+static void
+connect_to_itself(struct ibv_qp *qp)
+{
+	static const int masks[] = {
+		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+				IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
+	};
+	struct ibv_qp_attr attr = {
+		.port_num = 1,
+		.qp_access_flags = RIG_ACCESS,
+		.ah_attr = rig.path,
+		.path_mtu = IBV_MTU_1024,
+		.dest_qp_num = qp->qp_num,
+		.max_dest_rd_atomic = 1,
+		.max_rd_atomic = 1,
+		.timeout = 18,
+		.retry_cnt = 7,
+	};
+
+	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
+		CHECK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
+	CHECK(qp->state == IBV_QPS_RTS);
+}
+
+void
+rig_connect(void)
+{
+	struct ibv_cq_init_attr_ex cq = {
+		.cqe = 2 * RIG_DEPTH,
+		.cq_context = &rig,
+		.wc_flags = IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
+	};
+	struct ibv_qp_init_attr_ex qp = {
+		.qp_type = IBV_QPT_RC,
+		.cap = {RIG_DEPTH, RIG_DEPTH, 2, 1, RIG_INLINE},
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = rig.pd,
+		.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE,
+	};
+
+	rig.mr = ibv_reg_mr(rig.pd, rig.memory, sizeof(rig.memory), RIG_ACCESS);
+	cq.channel = rig.channel = ibv_create_comp_channel(rig.context);
+	rig.cq_ex = ibv_create_cq_ex(rig.context, &cq);
+	CHECK(rig.mr != NULL && rig.channel != NULL && rig.cq_ex != NULL);
+	qp.send_cq = qp.recv_cq = rig.cq = ibv_cq_ex_to_cq(rig.cq_ex);
+	rig.qp = ibv_create_qp_ex(rig.context, &qp);
+	CHECK(rig.qp != NULL);
+	connect_to_itself(rig.qp);
+}
+
+void
+rig_start(void)
+{
+	rig_open();
+	rig_connect();
+}
+
+int
+rig_write(uint32_t rkey)
+{
+	struct ibv_sge sge = {(uintptr_t)rig.memory, 1, rig.mr->lkey};
+	struct ibv_send_wr *bad = NULL;
+	struct ibv_send_wr wr = {
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_SIGNALED,
+		.wr.rdma = {(uintptr_t)rig.memory + 1, rkey},
+	};
+	int ret = ibv_post_send(rig.qp, &wr, &bad);
+
+	CHECK(ret == 0 || bad == &wr);
+	return ret;
+}
+
+struct ibv_wc
+rig_completion(void)
+{
+	struct ibv_wc wc;
+	int count;
+
+	do
+		count = ibv_poll_cq(rig.cq, 1, &wc);
+	while (count == 0);
+	CHECK(count == 1);
+	return wc;
+}

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* What a forked child may do with its parent's objects. */
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rig.h"
+
+TestSuite(forks, .init = rig_start, .timeout = RIG_TIMEOUT);
+
+static void
+check_traffic(void)
+{
+	rig.memory[0]++;
+	CHECK(rig_write(rig.mr->rkey) == 0);
+	CHECK(rig_completion().status == IBV_WC_SUCCESS && rig.memory[1] == rig.memory[0]);
+}
+
+/* Whatever the child does, the parent's objects still work. */
+static void
+in_child(void (*deeds)(void))
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		deeds();
+		exit(0);
+	}
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	check_traffic();
+}
+
+static void
+tear_down(const struct rig *old)
+{
+	CHECK(ibv_destroy_qp(old->qp) == 0);
+	CHECK(ibv_destroy_cq(old->cq) == 0);
+	CHECK(ibv_destroy_comp_channel(old->channel) == 0);
+	CHECK(ibv_dereg_mr(old->mr) == 0);
+}
+
+static void
+destroy_all(void)
+{
+	tear_down(&rig);
+	CHECK(ibv_dealloc_pd(rig.pd) == 0);
+	CHECK(ibv_close_device(rig.context) == 0);
+}
+
+Test(forks, destroying_does_nothing)
+{
+	in_child(destroy_all);
+}
+
+static void
+use_all(void)
+{
+	struct ibv_qp_init_attr init = {NULL, rig.cq, rig.cq, .qp_type = IBV_QPT_RC};
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(rig.qp);
+	struct ibv_recv_wr recv = {0}, *bad;
+	struct ibv_cq *cq;
+	void *cq_context;
+
+	CHECK(rig_write(rig.mr->rkey) == EBADF);
+	CHECK(ibv_post_recv(rig.qp, &recv, &bad) == EBADF && bad == &recv);
+	CHECK(ibv_poll_cq(rig.cq, 1, &(struct ibv_wc){0}) < 0);
+	CHECK(ibv_start_poll(rig.cq_ex, &(struct ibv_poll_cq_attr){0}) == EBADF);
+	CHECK(ibv_req_notify_cq(rig.cq, 0) == EBADF);
+	CHECK(ibv_get_cq_event(rig.channel, &cq, &cq_context) == -1 && errno == EBADF);
+	CHECK(ibv_modify_qp(rig.qp, &(struct ibv_qp_attr){IBV_QPS_ERR}, IBV_QP_STATE) == EBADF);
+	CHECK(ibv_rereg_mr(rig.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0) != 0);
+	CHECK(ibv_create_qp(rig.pd, &init) == NULL && errno == EBADF);
+	ibv_wr_start(qp);
+	ibv_wr_rdma_write(qp, rig.mr->rkey, (uintptr_t)rig.memory);
+	ibv_wr_set_sge(qp, rig.mr->lkey, (uintptr_t)rig.memory, 1);
+	CHECK(ibv_wr_complete(qp) == EBADF);
+}
+
+Test(forks, other_uses_fail)
+{
+	in_child(use_all);
+}
+
+static void
+reuse_context_and_pd(void)
+{
+	static int depth;
+	struct rig inherited = rig;
+
+	rig_connect();
+	CHECK(rig.qp->qp_num != inherited.qp->qp_num);
+	tear_down(&inherited);
+	check_traffic();
+	CHECK(ibv_get_async_event(rig.context, &(struct ibv_async_event){0}) == -1);
+	CHECK(errno == EAGAIN);
+	if (++depth < 2)
+		in_child(reuse_context_and_pd);
+	CHECK(ibv_dealloc_pd(rig.pd) == EBUSY);
+	destroy_all();
+}
+
+Test(forks, a_context_and_a_pd_serve_children_and_grandchildren)
+{
+	fcntl(rig.context->async_fd, F_SETFL, O_NONBLOCK);
+	in_child(reuse_context_and_pd);
+}
