@@ -40,6 +40,7 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 	*attr = (struct ibv_device_attr){
 		.node_guid = mac_to_eui64(&dev->netif.own_mac),
 		.sys_image_guid = mac_to_eui64(&dev->netif.own_mac),
+		.vendor_id = PRDMA_OUI,
 		.max_mr_size = SIZE_MAX,
 		.page_size_cap = ~((uint64_t)sysconf(_SC_PAGESIZE) - 1),
 		.device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SYS_IMAGE_GUID |

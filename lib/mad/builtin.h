@@ -55,14 +55,11 @@ enum {
 	PMA_WIDE_RCV_PKTS = FIELD(32, 0, 64),
 };
 
-/*
- * Echo: a Get of ECHO_PAYLOAD comes back as it came, by a regular MAD, a jumbo one or RMPP. prdma
- * has no registered OUI, so this is a locally administered one.
- */
+/* Echo: a Get of ECHO_PAYLOAD comes back as it came, by a regular MAD, a jumbo one or RMPP. */
 enum {
 	ECHO_CLASS = 0x3e,
 	ECHO_VERSION = 1,
-	ECHO_OUI = 0x027072,
+	ECHO_OUI = PRDMA_OUI,
 	ECHO_PAYLOAD = 0x10,
 	ECHO_CAN_JUMBO = 1 << 8,
 	VENDOR_OUI = FIELD(offsetof(struct umad_vendor_packet, oui), 0, 24),

@@ -46,6 +46,7 @@ enum {
 	PRDMA_MAX_PARENTS = 4,
 	PRDMA_PSN_MASK = 0xffffff,
 	PRDMA_QPN_MASK = 0xffffff,
+	PRDMA_OUI = 0x027072, /* locally administered, since prdma has none registered */
 };
 
 struct prdma_object {
