@@ -20,6 +20,8 @@ programs += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
 programs += executable('hook_user', 'hook_user.c')
 programs += executable('umad_user', 'umad_user.c', dependencies: dependency('libibumad'))
+subdir('verbs')
+programs += [verbs_calls, verbs_link]
 if isal.found()
     programs += prdma_bench
 endif
@@ -40,7 +42,10 @@ foreach name, suite : {
         'run_files': 'verbs',
         'run_hosts': 'verbs',
         'run_launcher': 'verbs',
+        'run_pyverbs': 'verbs',
         'run_rdmacm': 'verbs',
+        'run_verbs': 'verbs',
+        'run_verbs_tools': 'verbs',
         'run_watching': 'verbs',
         'top': 'programs',
         'why': 'programs',
