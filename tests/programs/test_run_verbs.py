@@ -35,7 +35,7 @@ def output(*argv: str) -> str:
 
 def exports(library: Path) -> dict[str, str]:
     """Each function that a new program can link to, with its version."""
-    rows = [line.split() for line in output("nm", "-D", "--defined-only", str(library)).splitlines()]
+    rows = map(str.split, output("nm", "-D", "--defined-only", str(library)).splitlines())
     names = [name.partition("@@") for _, kind, name in rows if kind == "T"]
     return {name: version for name, _, version in names if "@" not in name}
 

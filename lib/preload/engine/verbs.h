@@ -124,15 +124,12 @@ __rte_cold int refuse_inherited(void);
 struct prdma_context *context_core(struct ibv_context *context);
 struct prdma_pd *pd_core(struct ibv_pd *pd);
 
-/* Refuses an object of another context, which may be a real device's and so have no handle. */
-int check_context(const struct ibv_context *context, const struct ibv_context *other,
-		  const char *field);
-
-/* CORE() of an object that a new one of "owner" is to use, and which may be missing or foreign. */
-#define RELATIVE(kind, object, owner)                                                    \
-	(check_context(owner, (object) != NULL ? (object)->context : NULL, #kind) != 0 ? \
-		 NULL :                                                                  \
-		 CORE(kind, object))
+/* An object that a new one is to use may be missing, or a real device's and so have no handle. */
+#define BELONGS(object, owner) ((object) != NULL && (object)->context == (owner))
+#define REFUSE_STRANGER(field) \
+	REFUSE_NULL(EINVAL, "the %s is missing, or belongs to another context", field)
+#define RELATIVE(kind, object, owner) \
+	(BELONGS(object, owner) ? CORE(kind, object) : REFUSE_STRANGER(#kind))
 
 /* The same question as is_inherited(), for the objects that have no handle. */
 bool object_is_inherited(struct ibv_context *context, const struct prdma_object *obj);

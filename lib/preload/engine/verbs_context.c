@@ -30,14 +30,6 @@ refuse_inherited(void)
 	return REFUSE(EBADF, "an object made before fork() is the parent's: make one in the child");
 }
 
-int
-check_context(const struct ibv_context *context, const struct ibv_context *other, const char *field)
-{
-	if (other != context)
-		return REFUSE(EINVAL, "the %s is missing, or belongs to another context", field);
-	return 0;
-}
-
 void *
 handle_alloc(size_t size)
 {

@@ -75,8 +75,9 @@ create_sender(struct ibv_context *context, const struct ibv_qp_init_attr_ex *att
 	bool receives = attr->qp_type != IBV_QPT_XRC_SEND;
 	struct prdma_pd *core;
 
-	if (check_context(context, pd != NULL ? pd->context : NULL, "pd") != 0 ||
-	    (init->send_cq = RELATIVE(cq, attr->send_cq, context)) == NULL ||
+	if (!BELONGS(pd, context))
+		return REFUSE_STRANGER("pd");
+	if ((init->send_cq = RELATIVE(cq, attr->send_cq, context)) == NULL ||
 	    (receives && (init->recv_cq = RELATIVE(cq, attr->recv_cq, context)) == NULL))
 		return NULL;
 	if (receives && attr->srq != NULL) {

@@ -186,7 +186,7 @@ verbs_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *p
 int
 verbs_get_pkey_index(struct ibv_context *context, uint8_t port, __be16 pkey)
 {
-	__be16 entry;
+	__be16 entry = 0;
 
 	for (int index = 0; verbs_query_pkey(context, port, index, &entry) == 0; index++)
 		if (entry == pkey)

@@ -35,6 +35,8 @@ create_reply_ah(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8
 	return engine_verbs->create_ah(pd, &attr);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name) */
+
 /* "ours" is the result for a context of ours. */
 #define ANSWER(type, name, version, parameters, arguments, context, ours)          \
 	VERBS_EXPORT type name parameters                                          \
@@ -188,3 +190,4 @@ UNIMPORT(mr, "IBVERBS_1.10")
 UNIMPORT(dm, "IBVERBS_1.13")
 
 /* clang-format on */
+/* NOLINTEND(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name) */

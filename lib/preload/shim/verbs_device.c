@@ -56,7 +56,7 @@ load_engine(void)
 }
 
 VERBS_EXPORT struct ibv_device **
-ibv_get_device_list(int *count)
+ibv_get_device_list(int *num_devices)
 {
 	int real = 0, saved_errno = errno;
 	/* It fails where the kernel has no RDMA. */
@@ -76,23 +76,23 @@ ibv_get_device_list(int *count)
 	list->devices[0] = &shim_device.ibv;
 	for (int i = 0; i < real; i++)
 		list->devices[i + 1] = stock[i];
-	if (count != NULL)
-		*count = real + 1;
+	if (num_devices != NULL)
+		*num_devices = real + 1;
 	errno = saved_errno;
 	return list->devices;
 }
 
 VERBS_EXPORT void
-ibv_free_device_list(struct ibv_device **devices)
+ibv_free_device_list(struct ibv_device **list)
 {
-	struct device_list *list;
+	struct device_list *whole;
 
-	if (devices == NULL)
+	if (list == NULL)
 		return;
-	list = (void *)((char *)devices - offsetof(struct device_list, devices));
-	if (list->stock != NULL)
-		STOCK(ibv_free_device_list, "IBVERBS_1.1")(list->stock);
-	free(list);
+	whole = (void *)((char *)list - offsetof(struct device_list, devices));
+	if (whole->stock != NULL)
+		STOCK(ibv_free_device_list, "IBVERBS_1.1")(whole->stock);
+	free(whole);
 }
 
 VERBS_EXPORT __be64

@@ -26,10 +26,12 @@ start_batch(void)
 static void
 add_inline_writes(struct ibv_qp_ex *qp, int count)
 {
-	for (char i = 1; i <= count; i++) {
+	for (int i = 1; i <= count; i++) {
+		uint8_t data = i;
+
 		qp->wr_id = i;
 		ibv_wr_rdma_write(qp, rig.mr->rkey, (uintptr_t)rig.memory + i);
-		ibv_wr_set_inline_data(qp, &i, 1);
+		ibv_wr_set_inline_data(qp, &data, 1);
 	}
 }
 
