@@ -15,12 +15,6 @@
 #include "preload/shim/loader.h"
 #include "preload/shim/verbs.h"
 
-/* Programs reorder a list, so the one that keeps the real devices alive is remembered apart. */
-struct device_list {
-	struct ibv_device **stock;
-	struct ibv_device *devices[];
-};
-
 struct shim_device shim_device = {
 	.ibv.node_type = IBV_NODE_CA,
 	.ibv.transport_type = IBV_TRANSPORT_IB,
@@ -55,44 +49,45 @@ load_engine(void)
 	return table != NULL;
 }
 
+/* A list stays one block from malloc(), as libibverbs makes it: qperf passes it to free(). */
 VERBS_EXPORT struct ibv_device **
 ibv_get_device_list(int *num_devices)
 {
 	int real = 0, saved_errno = errno;
 	/* It fails where the kernel has no RDMA. */
 	struct ibv_device **stock = STOCK(ibv_get_device_list, "IBVERBS_1.1")(&real);
-	struct device_list *list;
+	struct ibv_device **list;
 
 	if (stock == NULL)
 		real = 0;
-	list = calloc(1, sizeof(*list) + (real + 2) * sizeof(struct ibv_device *));
+	list = reallocarray(stock, real + 2, sizeof(struct ibv_device *));
 	if (list == NULL) {
-		if (stock != NULL)
-			STOCK(ibv_free_device_list, "IBVERBS_1.1")(stock);
+		ibv_free_device_list(stock);
 		errno = ENOMEM;
 		return NULL;
 	}
-	list->stock = stock;
-	list->devices[0] = &shim_device.ibv;
-	for (int i = 0; i < real; i++)
-		list->devices[i + 1] = stock[i];
+	memmove(list + 1, list, real * sizeof(struct ibv_device *));
+	list[0] = &shim_device.ibv;
+	list[real + 1] = NULL;
 	if (num_devices != NULL)
 		*num_devices = real + 1;
 	errno = saved_errno;
-	return list->devices;
+	return list;
 }
 
+/* Ours may be anywhere by now, since librdmacm sorts its list. */
 VERBS_EXPORT void
 ibv_free_device_list(struct ibv_device **list)
 {
-	struct device_list *whole;
+	size_t real = 0;
 
 	if (list == NULL)
 		return;
-	whole = (void *)((char *)list - offsetof(struct device_list, devices));
-	if (whole->stock != NULL)
-		STOCK(ibv_free_device_list, "IBVERBS_1.1")(whole->stock);
-	free(whole);
+	for (size_t i = 0; list[i] != NULL; i++)
+		if (list[i] != &shim_device.ibv)
+			list[real++] = list[i];
+	list[real] = NULL;
+	STOCK(ibv_free_device_list, "IBVERBS_1.1")(list);
 }
 
 VERBS_EXPORT __be64
