@@ -222,6 +222,7 @@ static const struct key keys[] = {
 	NUMBER(mbufs,		0,	 1,	1 << 24),
 	NUMBER(rxd,		512,	 1,	1 << 15),
 	NUMBER(txd,		512,	 1,	1 << 15),
+	NUMBER(lid,		0,	 0,	0xbfff),
 	NUMBER(window,		128,	 2,	1 << 16),
 	{MEMBER(drop_rx, parse_percent)},
 	{MEMBER(drop_tx, parse_percent)},

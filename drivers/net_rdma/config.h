@@ -69,6 +69,7 @@ struct net_config {
 	uint32_t rxd;
 	uint32_t txd;
 	uint32_t window;
+	uint32_t lid;
 
 	double drop_rx;
 	double drop_tx;

@@ -172,6 +172,7 @@ static const struct prdma_driver_ops net_ops = {
 	.create_cq = net_create_cq,
 	.destroy_cq = net_destroy_cq,
 	.poll_cq = net_poll_cq,
+	.discard_completions = net_discard_completions,
 	.resize_cq = net_resize_cq,
 	.req_notify_cq = net_req_notify_cq,
 	.create_qp = net_create_qp,

@@ -128,6 +128,7 @@ net_query_port(struct prdma_device *core, uint8_t port __rte_unused, struct ibv_
 		.max_msg_sz = NET_MAX_MESSAGE,
 		.bad_pkey_cntr = RTE_MIN(totals[STAT_DROP_BAD_PKEY], (uint64_t)UINT32_MAX),
 		.qkey_viol_cntr = RTE_MIN(totals[STAT_DROP_BAD_QKEY], (uint64_t)UINT32_MAX),
+		.lid = dev->config.lid,
 		.max_vl_num = 1,
 		.active_width = rates[rate].width,
 		.active_speed = rates[rate].speed,

@@ -303,12 +303,14 @@ struct prdma_driver_ops {
 	int (*query_device_ex)(struct prdma_device *dev, struct ibv_device_attr_ex *attr);
 	/* A driver that has it keeps timestamps. */
 	int (*query_clock)(struct prdma_device *dev, uint64_t *ns);
-	/* Queues all of a list or none. An extended QP of libibverbs needs it. */
-	int (*post_send_bulk)(struct prdma_qp *qp, struct ibv_send_wr *wr);
 	int (*resize_cq)(struct prdma_cq *cq, uint32_t cqe);
 	int (*rereg_mr)(struct prdma_mr *mr, const struct prdma_mr_spec *spec);
 	int (*advise_mr)(struct prdma_pd *pd, enum ibv_advise_mr_advice advice,
 			 const struct ibv_sge *range);
+
+	/* For libibverbs. The first queues all of a list or none. */
+	int (*post_send_bulk)(struct prdma_qp *qp, struct ibv_send_wr *wr);
+	void (*discard_completions)(struct prdma_cq *cq, uint32_t qp_num);
 
 	/* For MADs and the connection manager. These run on a lane's thread, and must not block. */
 

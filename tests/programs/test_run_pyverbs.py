@@ -6,17 +6,15 @@
 import fnmatch
 import gzip
 import re
-import subprocess
 from pathlib import Path
 
-from harness import lack, main, serial_case
+from harness import lack, main, run, serial_case
 from launcher import launched
 
 PACKAGED = Path("/usr/share/doc/rdma-core/tests")
 PYTHON = "/usr/bin/python3"
 VENDORS = ("test_mlx5", "test_efa", "test_cuda")
 LEAST_PASSES = 120
-SECONDS = 200
 
 # The suite skips what a device lacks and still says OK, so each skip must be one of these.
 MAY_SKIP = [
@@ -44,15 +42,10 @@ def unpack(to: Path) -> None:
 @serial_case
 def suite() -> None:
     unpack(Path("tests"))
-    result = subprocess.run(launched(PYTHON, "-B", "tests/run_tests.py", "-v", "--dev", "prdma0"),
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-                            timeout=SECONDS, check=False)
-    print(result.stdout)
-    assert result.returncode == 0, "some of its tests failed"
-
+    text = run(launched(PYTHON, "-B", "tests/run_tests.py", "-v", "--dev", "prdma0")).stderr
     pattern = r"^test\w+ \(tests\.([\w.]+)\).*?(?:\.\.\. |^)(ok$|skipped )"
-    outcomes = dict(re.findall(pattern, result.stdout, re.MULTILINE | re.DOTALL))
-    assert f"\nRan {len(outcomes)} tests" in result.stdout
+    outcomes = dict(re.findall(pattern, text, re.MULTILINE | re.DOTALL))
+    assert f"\nRan {len(outcomes)} tests" in text
     skipped = [name for name, outcome in outcomes.items() if outcome != "ok"]
     unexpected = [name for name in skipped
                   if not any(fnmatch.fnmatch(name, allowed) for allowed in MAY_SKIP)]

@@ -55,14 +55,10 @@ def export_lists() -> None:
     assert not difference, f"only one of the two has {sorted(difference)}"
 
 
-def run_python(script: str, *arguments: str) -> str:
-    return run(launched(PYTHON, "-c", script, *arguments)).stdout
-
-
 @case
 def opened_by_name() -> None:
     """As NCCL does it."""
-    assert run_python("""if True:
+    assert run(launched(PYTHON, "-c", """if True:
         from ctypes import *
         dlvsym = CDLL(None).dlvsym
         dlvsym.restype = c_void_p
@@ -71,15 +67,16 @@ def opened_by_name() -> None:
         devices = find(b"ibv_get_device_list", CFUNCTYPE(POINTER(c_void_p), c_void_p))(None)
         assert find(b"ibv_open_device", CFUNCTYPE(c_void_p, c_void_p))(devices[0])
         print(find(b"ibv_get_device_name", CFUNCTYPE(c_char_p, c_void_p))(devices[0]).decode())
-    """) == "prdma0\n"
+    """)).stdout == "prdma0\n"
 
 
 MOCK_DEVICE = r"""
 #include <stdio.h>
+#include <stdlib.h>
 static struct { void *ops[2]; int types[2]; char name[1024]; } device = {.name = "mock0"};
-static void *list[] = {&device, NULL};
-void **ibv_get_device_list(int *count) { *count = 1; return list; }
-void ibv_free_device_list(void **freed) { puts(freed == list ? "freed" : "not the mock's"); }
+void **ibv_get_device_list(int *count)
+{ void **list = calloc(2, sizeof(void *)); list[0] = &device; *count = 1; return list; }
+void ibv_free_device_list(void **list) { puts(list[0] == &device && !list[1] ? "freed" : "wrong"); }
 """
 MOCK_VERB = 'long {0}(void *first) {{ printf("{0} %p\\n", first); return 0x5a; }}\n'
 
@@ -92,13 +89,13 @@ def real_devices_are_passed_on() -> None:
     versions = HERE.parents[1] / "lib/preload/shim/verbs.map"
     run([tool("cc"), "-shared", "-fPIC", f"-Wl,--version-script={versions}", "-o", "mock.so",
          "mock.c"])
-    os.environ["LD_PRELOAD"] = str(Path("mock.so").resolve())
+    with_mock = launched("sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:$PWD/mock.so exec "$@"', "sh")
 
-    text = run(launched("ibv_devices")).stdout
+    text = run([*with_mock, tool("ibv_devices")]).stdout
     expect(r"^\s+prdma0\s+[0-9a-f]{16}\n(.*\n)?\s+mock0\s+5a0{14}\nfreed$", text)
 
     # Every object starts with its context, and a context with its device: here, all are one.
-    text = run_python("""if True:
+    text = run([*with_mock, tool(PYTHON), "-c", """if True:
         import sys
         from ctypes import *
         thing = c_void_p()
@@ -109,7 +106,7 @@ def real_devices_are_passed_on() -> None:
             assert result == 0x5a or "unimport" in name, name
         CDLL(None).fflush(None)
         print(hex(thing.value))
-    """, *verbs)
+    """, *verbs]).stdout
     *calls, thing = [line.split() for line in text.splitlines()]
     assert [name for name, _ in calls] == verbs
     assert all([first] == thing for name, first in calls if name != "ibv_import_device")

@@ -180,3 +180,25 @@ net_poll_cq(struct prdma_cq *core, int room, struct ibv_wc *wc, uint64_t *ns)
 	fair_unlock(&cq->consumers);
 	return (int)count;
 }
+
+/* Those that stay move towards the newest, so to a producer this is only a poll. */
+void
+net_discard_completions(struct prdma_cq *core, uint32_t qp_num)
+{
+	struct net_cq *cq = net_cq_of(core);
+	const struct cq_ring *ring = &cq->ring;
+	uint32_t oldest, from, to;
+
+	fair_lock(&cq->consumers);
+	oldest = atomic_load_explicit(&cq->consumed, memory_order_relaxed);
+	from = to = atomic_load_explicit(&cq->produced, memory_order_acquire);
+	while (from-- != oldest) {
+		if (ring->entries[from & ring->mask].qp_num == qp_num || --to == from)
+			continue;
+		ring->entries[to & ring->mask] = ring->entries[from & ring->mask];
+		if (ring->times != NULL)
+			ring->times[to & ring->mask] = ring->times[from & ring->mask];
+	}
+	atomic_store_explicit(&cq->consumed, to, memory_order_release);
+	fair_unlock(&cq->consumers);
+}

@@ -52,6 +52,7 @@ int net_create_cq(struct prdma_cq *core);
 int net_destroy_cq(struct prdma_cq *core);
 int net_resize_cq(struct prdma_cq *core, uint32_t cqe);
 int net_poll_cq(struct prdma_cq *core, int room, struct ibv_wc *wc, uint64_t *ns);
+void net_discard_completions(struct prdma_cq *core, uint32_t qp_num);
 int net_req_notify_cq(struct prdma_cq *core, bool solicited_only);
 
 /* For a ring that looks full. Returns false if it is, having failed the CQ and the QP. */

@@ -204,6 +204,12 @@ void add_cq_operations(struct verbs_context *verbs);
 void add_srq_operations(struct verbs_context *verbs);
 void add_qp_operations(struct verbs_context *verbs);
 
+/*
+ * Programs written for InfiniBand name their peer by its LID alone. Where the port has a loopback
+ * address, its own LID stands for that.
+ */
+void route_lid_to_loopback(struct prdma_device *dev, struct ibv_ah_attr *path);
+
 /* Gives a QP the ibv_wr_ calls. Its core has room for 8 inline bytes and one element of a list. */
 void wr_batch_init(struct qp_handle *qp, const struct ibv_qp_cap *cap);
 void wr_batch_fini(struct qp_handle *qp);

@@ -4,7 +4,28 @@
 
 /* Address handles and multicast. */
 
+#include <netinet/in.h>
+
 #include "preload/engine/verbs.h"
+#include "verbs/core.h"
+
+void
+route_lid_to_loopback(struct prdma_device *dev, struct ibv_ah_attr *path)
+{
+	union ibv_gid loopback = gid_from_ipv4(htonl(INADDR_LOOPBACK)), gid;
+	struct ibv_port_attr port;
+
+	if (path->is_global || prdma_query_port(dev, 1, &port) != 0 || path->dlid != port.lid)
+		return;
+	for (unsigned int index = 0; index < dev->gid_count; index++) {
+		if (port_gid(dev, 1, index, &gid) && gid_equal(&gid, &loopback)) {
+			path->is_global = 1;
+			path->grh =
+				(struct ibv_global_route){gid, .sgid_index = index, .hop_limit = 1};
+			return;
+		}
+	}
+}
 
 struct ibv_ah *
 verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
@@ -14,8 +35,13 @@ verbs_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	struct ibv_ah_attr wanted = *attr;
 	struct prdma_ah *ah;
 
+	if (core == NULL)
+		return creation_failed(NULL);
+	/* With neither a GID nor a LID, Linux refuses a handle, and programs test for that. */
+	if (wanted.dlid != 0)
+		route_lid_to_loopback(core->obj.dev, &wanted);
 	trim_flow_label(&wanted);
-	ah = core != NULL ? prdma_create_ah(core, &wanted) : NULL;
+	ah = prdma_create_ah(core, &wanted);
 	if (ah == NULL)
 		return creation_failed(NULL);
 	ah->ibv.context = pd->context;

@@ -8,6 +8,10 @@
 
 #include "preload/engine/verbs.h"
 
+enum {
+	DM_WORD = 4
+};
+
 struct dm_handle {
 	struct ibv_dm ibv;
 	struct prdma_dm *core;
@@ -128,11 +132,21 @@ dealloc_mw(struct ibv_mw *mw)
 	return object_is_inherited(mw->context, &core->obj) ? 0 : as_errno(prdma_dealloc_mw(core));
 }
 
+/* Hardware copies only whole words, and a program that is tested here should learn that here. */
+static struct prdma_dm *
+dm_to_copy(struct ibv_dm *dm, uint64_t offset, size_t length)
+{
+	if (offset % DM_WORD != 0 || length % DM_WORD != 0)
+		return REFUSE_NULL(EINVAL, "device memory is copied in aligned words of %d bytes",
+				   DM_WORD);
+	return CORE(dm, dm);
+}
+
 static int
 memcpy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *from, size_t length)
 {
 	HOLD_CANCELLATION();
-	struct prdma_dm *core = CORE(dm, dm);
+	struct prdma_dm *core = dm_to_copy(dm, offset, length);
 
 	return as_errno(core != NULL ? prdma_memcpy_to_dm(core, offset, from, length) : -rte_errno);
 }
@@ -141,7 +155,7 @@ static int
 memcpy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset, size_t length)
 {
 	HOLD_CANCELLATION();
-	struct prdma_dm *core = CORE(dm, dm);
+	struct prdma_dm *core = dm_to_copy(dm, offset, length);
 
 	return as_errno(core != NULL ? prdma_memcpy_from_dm(to, core, offset, length) : -rte_errno);
 }

@@ -4,11 +4,10 @@
 
 /* Queue pairs. verbs_wr.c has the calls that only extended ones have. */
 
-#include <netinet/in.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "preload/engine/verbs.h"
-#include "verbs/core.h"
 
 enum {
 	KNOWN_INIT_BITS = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
@@ -29,6 +28,12 @@ static const uint64_t send_operations[] = {
 	[IBV_QPT_UC] = UC_OPERATIONS,
 	[IBV_QPT_UD] = UD_OPERATIONS,
 	[IBV_QPT_XRC_SEND] = RC_OPERATIONS,
+};
+
+/* Linux lets either end of an XRC connection be set up with the masks of an RC QP. */
+static const int ignored_attributes[] = {
+	[IBV_QPT_XRC_SEND] = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+	[IBV_QPT_XRC_RECV] = IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
 };
 
 static bool
@@ -192,25 +197,16 @@ verbs_qp_to_qp_ex(struct ibv_qp *qp)
 	return HANDLE(qp, qp)->extended ? &HANDLE(qp, qp)->ex : NULL;
 }
 
-/*
- * Programs written for InfiniBand name their peer by its LID alone. Ours is 0, so where the port
- * has a loopback address that names this host.
- */
+/* Hardware's providers do this for a QP that is reset or destroyed, and programs count on it. */
 static void
-route_lid_to_loopback(struct prdma_device *dev, struct ibv_ah_attr *path)
+discard_completions(const struct prdma_qp *qp)
 {
-	union ibv_gid loopback = gid_from_ipv4(htonl(INADDR_LOOPBACK)), gid;
+	const struct prdma_driver_ops *ops = &qp->obj.dev->ops;
 
-	if (path->is_global || path->dlid != 0)
-		return;
-	for (unsigned int index = 0; index < dev->gid_count; index++) {
-		if (port_gid(dev, 1, index, &gid) && gid_equal(&gid, &loopback)) {
-			path->is_global = 1;
-			path->grh =
-				(struct ibv_global_route){gid, .sgid_index = index, .hop_limit = 1};
-			return;
-		}
-	}
+	if (qp->send_cq != NULL)
+		ops->discard_completions(qp->send_cq, qp->ibv.qp_num);
+	if (qp->recv_cq != NULL && qp->recv_cq != qp->send_cq)
+		ops->discard_completions(qp->recv_cq, qp->ibv.qp_num);
 }
 
 int
@@ -228,11 +224,13 @@ verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	if ((mask & IBV_QP_AV) != 0)
 		route_lid_to_loopback(core->obj.dev, &wanted.ah_attr);
 	trim_flow_label(&wanted.ah_attr);
-	ret = prdma_modify_qp(core, &wanted, mask);
+	ret = prdma_modify_qp(core, &wanted, mask & ~ignored_attributes[core->ibv.qp_type]);
 	if (ret != 0)
 		return as_errno(ret);
 	if ((mask & IBV_QP_STATE) != 0)
 		qp->state = attr->qp_state;
+	if ((mask & IBV_QP_STATE) != 0 && attr->qp_state == IBV_QPS_RESET)
+		discard_completions(core);
 	progress_kick(core->obj.dev);
 	return 0;
 }
@@ -275,6 +273,9 @@ release_core(struct qp_handle *qp)
 
 	pthread_mutex_lock(&handles_lock);
 	ret = prdma_destroy_qp(core);
+	/* The lock keeps its CQs, which it no longer does itself. */
+	if (ret == 0)
+		discard_completions(core);
 	if (ret == 0 && core->ibv.qp_context == qp)
 		core->ibv.qp_context = NULL;
 	pthread_mutex_unlock(&handles_lock);

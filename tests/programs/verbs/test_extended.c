@@ -83,6 +83,29 @@ Test(extended, nothing_of_a_failed_batch_is_sent)
 	cr_assert_eq(rig.memory[2], 0);
 }
 
+Test(extended, a_qp_takes_its_completions_with_it)
+{
+	struct ibv_qp_init_attr init = {NULL, rig.cq, rig.cq, NULL, {1, 1, 1, 1}, IBV_QPT_RC};
+	struct ibv_qp *qps[] = {rig.qp, ibv_create_qp(rig.pd, &init), ibv_create_qp(rig.pd, &init)};
+	struct ibv_recv_wr recv = {0}, *bad;
+
+	for (int i = 1; i < 3; i++)
+		CHECK(ibv_modify_qp(qps[i], &(struct ibv_qp_attr){IBV_QPS_INIT, .port_num = 1},
+				    IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+					    IBV_QP_ACCESS_FLAGS) == 0);
+	for (recv.wr_id = 0; recv.wr_id < 9; recv.wr_id++) {
+		struct ibv_qp *qp = qps[recv.wr_id % 3];
+
+		CHECK(ibv_modify_qp(qp, &(struct ibv_qp_attr){IBV_QPS_ERR}, IBV_QP_STATE) == 0);
+		CHECK(ibv_post_recv(qp, &recv, &bad) == 0);
+	}
+	CHECK(ibv_modify_qp(qps[0], &(struct ibv_qp_attr){IBV_QPS_RESET}, IBV_QP_STATE) == 0);
+	CHECK(ibv_destroy_qp(qps[2]) == 0);
+	for (uint64_t id = 1; id < 9; id += 3)
+		cr_assert_eq(rig_completion().wr_id, id);
+	cr_assert_eq(ibv_poll_cq(rig.cq, 1, &(struct ibv_wc){0}), 0);
+}
+
 Test(extended, an_xrc_qp_lasts_as_long_as_any_of_its_handles)
 {
 	struct ibv_xrcd_init_attr domain = {IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
