@@ -8,8 +8,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import HERE, case, expect, main, run, serial_case, tool
-from launcher import launched
+from harness import HERE, case, converse, expect, main, run, serial_case, tool
+from launcher import launched, user_prdma
 
 BUILD = Path(os.environ.get("PRDMA_APPS", "apps")).parent
 SHIM = BUILD / "lib/preload/libprdma-preload.so"
@@ -68,6 +68,23 @@ def opened_by_name() -> None:
         assert find(b"ibv_open_device", CFUNCTYPE(c_void_p, c_void_p))(devices[0])
         print(find(b"ibv_get_device_name", CFUNCTYPE(c_char_p, c_void_p))(devices[0]).decode())
     """)).stdout == "prdma0\n"
+
+
+@case
+def the_owner_is_the_program() -> None:
+    """Whatever the thread that makes an object is called."""
+    with converse(launched(PYTHON, "-u", "-c", """if True:
+        from ctypes import CDLL
+        from pyverbs.device import Context
+        from pyverbs.pd import PD
+        PR_SET_NAME = 15
+        CDLL(None).prctl(PR_SET_NAME, b"worker")
+        pd = PD(Context(name="prdma0"))
+        input("ready")
+    """)) as program:
+        program.expect("ready")
+        listing = run(user_prdma("res", "show", "pd")).stdout
+        expect(rf"\b{program.process.pid}\b.*\bpython3\b", listing)
 
 
 MOCK_DEVICE = r"""

@@ -102,23 +102,26 @@ for program, variants in {
     serial_case(check)
 
 
-@serial_case
-def qperf() -> None:
-    """Its server forks for each test, which a timer's signal ends.
-
-    It knows no GIDs, so its datagrams need the connection manager to address them.
-    """
+def check_qperf(tests: list[str], *options: str) -> None:
+    """Its server forks for each test, which a timer's signal ends."""
     port = free_port()
-    with converse(launched("qperf", "-lp", port)) as server:
+    server_argv = launched("qperf", "-lp", port, options=options)
+    with converse(server_argv) as server:
         wait_for_tcp(server, port)
-        for options, tests in {
-            "-cm 0": "rc_lat rc_rdma_read_bw ver_rc_fetch_add uc_lat",
-            "-cm 1": "rc_bw ud_lat",
-        }.items():
-            argv = launched("qperf", "127.0.0.1", "-lp", port, "-t", "1", *options.split())
-            text = run([*argv, *tests.split()]).stdout
-            for test in tests.split():
-                expect(rf"^{test}:\n\s+\w+\s+=\s+[\d.]*[1-9]", text)
+        text = run([*server_argv, "127.0.0.1", "-t", "1", *tests]).stdout
+    for test in tests:
+        expect(rf"^{test}:\n\s+\w+\s+=\s+[\d.]*[1-9]", text)
+
+
+@serial_case
+def qperf_connected() -> None:
+    check_qperf(["rc_lat", "rc_rdma_read_bw", "ver_rc_fetch_add", "uc_lat", "uc_bw"])
+
+
+@serial_case
+def qperf_datagrams() -> None:
+    """It knows no GIDs, so its address handles need a LID."""
+    check_qperf(["ud_lat", "ud_bw"], "--devargs", "lid=1")
 
 
 main()
