@@ -8,6 +8,7 @@
 
 #include "case.h"
 #include "command.h"
+#include "control.h"
 
 #define LAUNCH "$build/apps/prdma run --iface $dev -- "
 #define GUEST_GID_INDEX                                                                    \
@@ -32,6 +33,14 @@ meet(const struct side *side, const struct test_case *test)
 
 	setenv("line", side->requester ? program->client : program->server, 1);
 	command_meet(side, command, program->uses_cm ? cm_listens : TCP_LISTENS, command);
+}
+
+static void
+beside_rxe(const struct side *side, const struct test_case *test __attribute__((unused)))
+{
+	if (!side->leads)
+		command_run(side, "/prdma/beside-rxe");
+	control_barrier();
 }
 
 #define ROW(name, ...)                                                      \
@@ -60,6 +69,8 @@ static const struct test_case cases[] = {
 	PERFTEST("ib_send_lat", ""),
 	PERFTEST("ib_atomic_lat", ""),
 	ROW("ib_write_bw-cm", "ib_write_bw -F -R -n 20", "ib_write_bw -F -R -n 20 $peer", true),
+	{"beside-rxe", beside_rxe,
+	 .flags = CASE_WITHOUT_DEVICE | CASE_NEEDS_PRDMA | CASE_ONLY_RXE_REQUESTS},
 };
 
 const struct suite run_suite = {"run", cases, COUNT_OF(cases)};

@@ -29,6 +29,9 @@ make_guest_root() {
 		cp -L "$file" "$root/usr/bin/"
 		copy_libraries "$root" "$file"
 	done
+	install -D -t "$root/prdma" "${program%/*}"/../../lib/preload/libprdma-{preload,engine}.so \
+		"$source/rig/beside-rxe"
+	copy_libraries "$root" "$root/prdma/libprdma-engine.so"
 	# glibc loads libgcc_s when a thread exits, as those of rping do.
 	cp --parents -L -t "$root" /usr/lib/x86_64-linux-gnu/libgcc_s.so.1
 	provider=(/usr/lib/x86_64-linux-gnu/libibverbs/librxe-rdmav*.so)
@@ -61,9 +64,10 @@ boot_guest() {
 	done
 	: >"$role.out"
 	# The guest goes with this shell even if that is killed. -nodefaults keeps QEMU from adding
-	# its user-mode network.
+	# its user-mode network. DPDK needs those extensions of the CPU.
 	setpriv --pdeathsig TERM timeout -k 5 "$guest_seconds" qemu-system-x86_64 \
-		-nodefaults -display none -no-reboot -accel tcg -cpu qemu64 -m 512 \
+		-nodefaults -display none -no-reboot -accel tcg -m 512 \
+		-cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt \
 		-kernel "$kernel"/boot/vmlinuz-* -initrd "$role.initrd" \
 		-append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' \
 		-serial "file:$role.console" -serial "file:$role.out" "${nics[@]}" \
