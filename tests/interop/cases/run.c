@@ -14,7 +14,9 @@
 #define GUEST_GID_INDEX                                                                    \
 	"$(cd /sys/class/infiniband/rxe0/ports/1/gids && grep -ls \"ffff:$(IFS=.; printf " \
 	"%02x%02x:%02x%02x $self)\" ? ?\?)"
-#define TCP_LISTENS "grep -qs ':4853 [0:]* 0A' /proc/net/tcp /proc/net/tcp6" /* on 18515 */
+/* Their own choice is the port of this program's control connection. */
+#define TCP_PORT " -p 18600"
+#define TCP_LISTENS "grep -qs ':48A8 [0:]* 0A' /proc/net/tcp /proc/net/tcp6"
 #define HOST_LISTENS "$build/apps/prdma res show cm_id 2>/dev/null | grep -q LISTEN"
 
 struct program {
@@ -49,11 +51,12 @@ beside_rxe(const struct side *side, const struct test_case *test __attribute__((
 			    .flags = CASE_WITHOUT_DEVICE | CASE_NEEDS_PRDMA \
 	}
 #define OVER_TCP(name, line) ROW(name, line, line " $peer", false)
-#define PERFTEST(program, options) OVER_TCP(program, program " -F -x $gid -n 20 " options)
+#define PERFTEST(program, options) OVER_TCP(program, program TCP_PORT " -F -x $gid -n 20 " options)
 
 /* It prints "invalid data" and carries on. */
-#define PINGPONG(peer)                                                                         \
-	"ibv_rc_pingpong -g $gid -c -e -n 20 -s 20000 -m 4096 " peer " 2>&1 | awk '{ print } " \
+#define PINGPONG(peer)                                                           \
+	"ibv_rc_pingpong" TCP_PORT " -g $gid -c -e -n 20 -s 20000 -m 4096 " peer \
+	" 2>&1 | awk '{ print } "                                                \
 	"/invalid data/ { bad = 1 } /iters in/ { done = 1 } END { exit bad || !done }'"
 
 static const struct test_case cases[] = {
