@@ -219,6 +219,7 @@ static const struct key keys[] = {
 	NUMBER(lanes,		1,	 1,	NET_MAX_LANES),
 	NUMBER(mtu,		0,	 256 + ROCE_MTU_OVERHEAD, LINK_MAX_MTU),
 	NUMBER(force_mtu,	0,	 0,	1),
+	NUMBER(ping,		1,	 0,	1),
 	NUMBER(mbufs,		0,	 1,	1 << 24),
 	NUMBER(rxd,		512,	 1,	1 << 15),
 	NUMBER(txd,		512,	 1,	1 << 15),

@@ -65,6 +65,7 @@ struct net_config {
 	uint32_t lanes;
 	uint32_t mtu; /* 0 for the port's own */
 	uint32_t force_mtu;
+	uint32_t ping;
 	uint32_t mbufs; /* 0 to work it out */
 	uint32_t rxd;
 	uint32_t txd;

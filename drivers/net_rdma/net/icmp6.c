@@ -214,6 +214,8 @@ take_ping(struct lane *lane, const struct message *message)
 
 	if (verdict != STAT_NONE)
 		return verdict;
+	if (!lane->dev->config.ping)
+		return STAT_DROP_OTHER_PROTOCOL;
 	if (!send_message(lane, &envelope, false, ICMP6_ECHO_REPLY, message->bytes, message->len))
 		return STAT_DROP_NO_BUFFER;
 	lane_count(lane, STAT_PING_REPLIES_SENT);
