@@ -32,6 +32,7 @@ struct launch {
 	const char *port;
 	const char *pcap;
 	bool xdp;
+	bool has_gateway;
 	bool hugepages;
 	unsigned int mtu; /* 0 for the port's own. */
 	unsigned int verbosity;
@@ -48,6 +49,9 @@ void launch_help(void);
 
 /* Claims the port of --iface or --port, and adds what opens it to the devargs and the EAL's. */
 int launch_take_port(struct launch *launch);
+
+/* Gives the device the addresses and the router of --iface, unless the user has chosen some. */
+int launch_address_interface(struct launch *launch);
 
 /* Sets the variables, and clears those that an outer "prdma run" may have left. */
 int launch_export(const struct launch *launch);

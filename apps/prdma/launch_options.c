@@ -100,6 +100,7 @@ parse_gateway(struct launch *launch, const struct launch_option *option, const c
 		return fail("%s must be an address, as in 192.0.2.254, not \"%s\"", option->name,
 			    text);
 	list_add(&launch->devargs, "gateway=%s", text);
+	launch->has_gateway = true;
 	return 0;
 }
 

@@ -5,10 +5,10 @@
 /* From --iface or --port to a DPDK port that is this launch's alone. */
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <ifaddrs.h>
 #include <linux/capability.h>
 #include <linux/ethtool.h>
 #include <linux/filter.h>
@@ -31,7 +31,6 @@ enum {
 	ROCE_UDP_PORT = 4791,
 	ROCE_MOST_MTU = 4200, /* Room for the largest path MTU; more is of no use. */
 	XDP_MOST_MTU = 3000,  /* A frame and its headroom must fit a page. */
-	MOST_ADDRESSES = 16,
 	PACKET_RING_FRAMES = 1024,
 	FRAMES_PER_BLOCK = 64, /* With frames of whole KiB, that is whole pages of any size. */
 	FIRST_KEPT_FD = 100,   /* Clear of those that shell scripts choose. */
@@ -115,14 +114,15 @@ check_capabilities(const struct launch *launch)
 	if (fd < 0 && errno != EPERM && errno != EACCES)
 		return fail("cannot open a packet socket: %s; allow AF_PACKET, or use --port",
 			    strerror(errno));
-	if (fd < 0)
-		return fail("--iface needs the capability CAP_NET_RAW: run as root, or give the "
-			    "container --cap-add NET_RAW; programs on one host need no --iface");
+	/* DPDK sets the flags of an interface as it starts, even to what they were. */
+	if (fd < 0 || !is_capable(CAP_NET_ADMIN))
+		return fail("--iface needs the capabilities CAP_NET_RAW and CAP_NET_ADMIN: run as "
+			    "root, in a container with --cap-add NET_ADMIN; programs on one host "
+			    "need no --iface");
 	close(fd);
-	if (launch->xdp &&
-	    !(is_capable(CAP_NET_ADMIN) && (is_capable(CAP_BPF) || is_capable(CAP_SYS_ADMIN))))
-		return fail("--xdp needs the capabilities CAP_NET_ADMIN and CAP_BPF: run as root, "
-			    "or leave it out");
+	if (launch->xdp && !is_capable(CAP_SYS_ADMIN))
+		return fail(
+			"--xdp needs the capability CAP_SYS_ADMIN: run as root, or leave it out");
 	return 0;
 }
 
@@ -148,50 +148,6 @@ examine(int fd, const char *iface)
 	return request.ifr_mtu;
 }
 
-static const void *
-ip_of(const struct sockaddr *address)
-{
-	if (address->sa_family == AF_INET)
-		return &((const struct sockaddr_in *)address)->sin_addr;
-	return &((const struct sockaddr_in6 *)address)->sin6_addr;
-}
-
-static void
-adopt_addresses(struct launch *launch, const struct ifaddrs *entry, int family, size_t size)
-{
-	for (; entry != NULL && launch->addresses.count < MOST_ADDRESSES; entry = entry->ifa_next) {
-		char text[INET6_ADDRSTRLEN];
-		unsigned int prefix = 0;
-		const uint8_t *mask;
-
-		if (entry->ifa_addr == NULL || entry->ifa_addr->sa_family != family ||
-		    strcmp(entry->ifa_name, launch->iface) != 0)
-			continue;
-		mask = ip_of(entry->ifa_netmask);
-		for (size_t i = 0; i < size; i++)
-			prefix += __builtin_popcount(mask[i]);
-		inet_ntop(family, ip_of(entry->ifa_addr), text, sizeof(text));
-		list_add(&launch->addresses, "addr=%s/%u", text, prefix);
-	}
-}
-
-static int
-default_addresses(struct launch *launch)
-{
-	struct ifaddrs *all;
-
-	if (launch->addresses.count > 0)
-		return 0;
-	if (getifaddrs(&all) == 0) {
-		adopt_addresses(launch, all, AF_INET, sizeof(struct in_addr));
-		adopt_addresses(launch, all, AF_INET6, sizeof(struct in6_addr));
-		freeifaddrs(all);
-	}
-	if (launch->addresses.count == 0)
-		return fail("%s has no address: add one, as in --addr 192.0.2.1/24", launch->iface);
-	return 0;
-}
-
 static void
 add_af_packet(struct launch *launch)
 {
@@ -200,6 +156,9 @@ add_af_packet(struct launch *launch)
 
 	list_add(&launch->eal, "--vdev=net_af_packet0,iface=%s,framesz=%u,blocksz=%u,framecnt=%u",
 		 launch->iface, frame, frame * FRAMES_PER_BLOCK, PACKET_RING_FRAMES);
+	/* It complains where a running interface cannot be given the MAC address that it has. */
+	if (launch->verbosity == 0)
+		list_add(&launch->eal, "--log-level=pmd.net.af_packet:critical");
 	list_add(&launch->devargs, "port=net_af_packet0");
 }
 
@@ -240,7 +199,7 @@ take_interface(struct launch *launch)
 	char index[16];
 
 	close(fd);
-	if (mtu < 0 || check_capabilities(launch) < 0 || default_addresses(launch) < 0)
+	if (mtu < 0 || check_capabilities(launch) < 0 || launch_address_interface(launch) < 0)
 		return -1;
 	if (launch->mtu > (unsigned int)mtu)
 		return fail(
@@ -274,10 +233,15 @@ take_dpdk_port(struct launch *launch)
 	/* It is the only port that the EAL probes. */
 	list_add(&launch->devargs, "port=0");
 	if (fnmatch(PCI_PATTERN, name, FNM_EXTMATCH) == 0) {
-		char full[sizeof("0000:") + sizeof(name)];
+		char full[sizeof("0000:") + sizeof(name)], path[PATH_MAX];
 
 		snprintf(full, sizeof(full), "%s%s",
 			 strchr(name, ':') == strrchr(name, ':') ? "0000:" : "", name);
+		for (char *letter = full; *letter != '\0'; letter++)
+			*letter = (char)tolower((unsigned char)*letter);
+		snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s", full);
+		if (access(path, F_OK) < 0)
+			return fail("there is no PCI device %s: \"lspci -D\" lists them", full);
 		list_add(&launch->eal, "--allow=%s", launch->port);
 		return claim("port", name, full);
 	}

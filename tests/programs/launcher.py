@@ -38,7 +38,8 @@ def reachable_build() -> Path:
     shutil.copytree(build / "lib/preload", copy / "lib/preload", symlinks=True,
                     ignore=shutil.ignore_patterns("*.p"))
     (copy / "apps").mkdir()
-    shutil.copy(build / "apps/prdma", copy / "apps")
+    for name in "prdma", "prdma-serve":
+        shutil.copy(build / "apps" / name, copy / "apps")
     return copy
 
 

@@ -13,7 +13,7 @@ from harness import (
     CPUS, case, converse, expect, expect_refusal, lack, main, prdma, prdma_json, prdma_text, run,
     serial_case, tool
 )
-from launcher import FABRIC, free_port, run_pair, user_prdma, wait_until
+from launcher import FABRIC, free_port, launched, run_pair, user_prdma, wait_until
 from namespaces import LINK, inside, wired_namespaces
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2"]
@@ -68,15 +68,55 @@ def unreachables_sent(side):
 @case
 def iface_takes_the_kernels_address_and_mtu():
     with hosts(mtu=9000):
-        expect(f"remote address: .*::ffff:{ADDRESSES[0]}$", pingpong(ON_LINK, ON_LINK, "-m", "4096"))
+        text = pingpong(ON_LINK, ON_LINK, "-m", "4096")
+        expect(f"remote address: .*::ffff:{ADDRESSES[0]}$", text)
         assert unreachables_sent(0) == unreachables_sent(1) == 0
 
 
 @case
 def iface_with_addresses_of_its_own():
     with hosts():
-        text = pingpong([*ON_LINK, "--addr", "2001:db8::1/64"], [*ON_LINK, "--addr", "2001:db8::2/64"])
+        text = pingpong(*([*ON_LINK, "--addr", f"2001:db8::{last}/64"] for last in (1, 2)))
         expect("remote address: .* 2001:db8::1$", text)
+
+
+@case
+def the_kernels_default_route_is_followed():
+    with hosts():
+        ip(0, f"route add default via {ADDRESSES[1]}")
+        ip(1, f"address add 203.0.113.1/24 dev {LINK}")
+        far = [*ON_LINK, "--addr", "203.0.113.1/0", "--addr", f"{ADDRESSES[1]}/24"]
+        expect("local address: .*::ffff:203.0.113.1$", pingpong(ON_LINK, far))
+
+
+@case
+def each_ping_gets_one_answer():
+    with hosts():
+        for address, answers in (ADDRESSES[0], 0), ("192.0.2.7", 2):
+            with serving(0, "--addr", f"{address}/24") as server:
+                text = run(inside(1, tool("ping"), "-c", "2", "-i", "0.2", address)).stdout
+                assert " 2 received" in text and "DUP" not in text
+                assert port_counters(server)["ping_replies_sent"] == answers
+
+
+@case
+def a_user_with_the_capabilities_can_serve():
+    with hosts():
+        argv = user_prdma("serve", *ON_FABRIC, *ON_LINK)
+        argv[1:1] = [f"--{kind}-caps=+net_raw,+net_admin" for kind in ("inh", "ambient")]
+        with converse(inside(0, *argv)) as server:
+            server.expect("serving")
+            expect(r"active_mtu:\s+1024", run(inside(0, *launched("ibv_devinfo"))).stdout)
+
+
+@case
+def a_port_that_dpdk_lacks_is_explained():
+    for port, message in {"net_absent0": "DPDK did not start", "net_af_packet0": "could not open",
+                          "ffff:ff:1F.7": "no PCI device ffff:ff:1f.7"}.items():
+        text = run(prdma("serve", "--port", port, "--addr", "192.0.2.1/24"), status=1).stderr
+        ours, = (line for line in text.splitlines() if line.startswith("prdma: "))
+        expect(message, ours)
+    assert not list(Path().glob("dpdk/*"))
 
 
 @case
@@ -103,8 +143,8 @@ def any_dpdk_port_needs_no_root():
 
 @case
 def a_port_keeps_the_affinity():
-    with converse(prdma("run", "--port", "net_null0,no-rx=1", "--addr", "192.0.2.1/24",
-                        VISITOR)) as app:
+    port = f"net_null{os.getpid()},no-rx=1"
+    with converse(prdma("run", "--port", port, "--addr", "192.0.2.1/24", VISITOR)) as app:
         app.expect("has QP")
         assert os.sched_getaffinity(app.process.pid) == set(CPUS)
 
@@ -134,7 +174,10 @@ def one_process_of_a_run_has_the_port():
 @case
 def an_unfit_interface_is_refused():
     with wired_namespaces():
-        expect_refusal(inside(0, *user_prdma("run", *ON_LINK, "true")), "CAP_NET_RAW: run as root")
+        lacking = "CAP_NET_RAW and CAP_NET_ADMIN: run as root"
+        expect_refusal(inside(0, *user_prdma("run", *ON_LINK, "true")), lacking)
+        in_a_container = ["setpriv", "--bounding-set=-net_admin", *prdma("run", *ON_LINK, "true")]
+        expect_refusal(inside(0, *in_a_container), lacking)
         expect_refusal(on(0, ON_LINK, "true"), "has no address: add one")
         addressed = [*ON_LINK, "--addr", "192.0.2.1/24"]
         expect_refusal(on(0, [*addressed, "--mtu", "4200"], "true"), "over the 1500 of")
@@ -207,7 +250,8 @@ def mpi_allreduce_crosses_two_servers():
                      "os.execv(argv[0], argv)\n")
     agent.chmod(0o755)
     settings = {"plm_rsh_agent": str(agent), "pml": "ucx", "pml_ucx_tls": "any", "btl": "self",
-                "pml_ucx_devices": "any", "mpi_yield_when_idle": "1", "orte_tmpdir_base": os.getcwd()}
+                "pml_ucx_devices": "any", "mpi_yield_when_idle": "1",
+                "orte_tmpdir_base": os.getcwd()}
     mpirun = [tool("mpirun"), "--allow-run-as-root", "--bind-to", "none", "-n", "4",
               "--host", f"host0:2,{ADDRESSES[1]}:2", "-x", "UCX_TLS=rc_verbs,ud_verbs,self",
               *(word for setting in settings.items() for word in ("--mca", *setting))]

@@ -37,7 +37,8 @@ def counters_under(options, *names):
         wait_until(lambda: list(Path("dpdk").glob("*/dpdk_telemetry*")), "the server")
         wait_until(lambda: ask("res show cm_id state LISTEN"), "the listener")
         result = run(launched("rping", "-c", "-v", "-C", "30", *rping))
-        assert result.stdout.count("ping data: rdma-ping-") == 30 and "mismatch" not in result.stderr
+        assert result.stdout.count("ping data: rdma-ping-") == 30
+        assert "mismatch" not in result.stderr
         run(user_prdma("stat", "set", "lifespan", "0"))
         counters, = ask(f"--pid {server.process.pid} stat show")
     return [counters[name] for name in names]

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include <rte_eal.h>
+#include <rte_ethdev.h>
 #include <rte_jhash.h>
 
 #include <prdma.h>
@@ -139,8 +140,18 @@ start_eal(const char *given)
 	if (ret != 0)
 		return ret;
 	pthread_join(thread, NULL);
+	/* The EAL has just set every level. Its directory is made again if telemetry needs it. */
+	rte_log_set_level(prdma_logtype, chosen_log_level());
+	rmdir(rte_eal_get_runtime_dir());
 	if (start.error != 0)
-		return REFUSE(start.error, "DPDK did not start: %s", rte_strerror(start.error));
+		return REFUSE(start.error,
+			      "DPDK did not start: %s; mend what it says above, in --port or --eal",
+			      rte_strerror(start.error));
+	if (rte_eth_dev_count_avail() == 0)
+		return REFUSE(
+			ENODEV,
+			"DPDK could not open the port: check its arguments and this user's rights, "
+			"and that a PCI device has the driver that its PMD needs; -vv says more");
 	return 0;
 }
 
@@ -203,7 +214,6 @@ start(void)
 	rte_log_set_level(prdma_logtype, chosen_log_level());
 	if (setting(ENV_EAL) != NULL)
 		ret = start_eal(setting(ENV_EAL));
-	rte_log_set_level(prdma_logtype, chosen_log_level());
 	if (ret == 0)
 		ret = prdma_enable_fault_guard();
 	dev = ret == 0 ? create_device() : NULL;
