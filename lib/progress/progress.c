@@ -108,14 +108,14 @@ progress_leave(struct prdma_device *dev, enum progress_outlook outlook)
 		POKE(progress->waited, true);
 		POKE(progress->may_sleep, true);
 	}
-	if (unlikely(!PEEK(progress->ticking)))
-		wake(progress);
-	else if (unlikely(PEEK(progress->may_sleep)) ||
-		 (outlook == PROGRESS_WORKING && PEEK(progress->eager)))
+	if (unlikely(PEEK(progress->may_sleep)) ||
+	    (outlook == PROGRESS_WORKING && PEEK(progress->eager)))
 		hand_over(dev, progress);
-	else if (bell_change(progress->bell, BELL_ARMED, BELL_OFF) &&
-		 !atomic_load(&progress->ticking))
-		wake(progress); /* it went to sleep for long while we were off the CPU */
+	else
+		bell_change(progress->bell, BELL_ARMED, BELL_OFF);
+	/* Last, as it may have gone to sleep for long while we were off the CPU. */
+	if (unlikely(!atomic_load(&progress->ticking)))
+		wake(progress);
 
 	if (outlook == PROGRESS_POLLING) {
 		unsigned int polls = PEEK(progress->empty_polls) + 1;

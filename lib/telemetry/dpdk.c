@@ -24,8 +24,9 @@ count_containers(json_t *object)
 	const char *key;
 	json_t *value;
 
-	json_object_foreach(object, key, value) if (json_is_object(value) || json_is_array(value))
-		count += 1 + count_containers(value);
+	json_object_foreach(object, key, value)
+		if (json_is_object(value) || json_is_array(value))
+			count += 1 + count_containers(value);
 	return count;
 }
 
@@ -43,8 +44,7 @@ convert(struct rte_tel_data *to, json_t *from, struct containers *containers)
 		return;
 	}
 	rte_tel_data_start_dict(to);
-	json_object_foreach(from, key, value)
-	{
+	json_object_foreach(from, key, value) {
 		if (json_is_integer(value)) {
 			rte_tel_data_add_dict_uint(to, key, json_integer_value(value));
 		} else if (json_is_string(value)) {

@@ -12,7 +12,8 @@
 #include "telemetry/reply.h"
 
 enum {
-	QP_STATS_ROOM = 64
+	QP_STATS_ROOM = 64,
+	MAD_METHODS = 128,
 };
 
 static bool
@@ -97,7 +98,7 @@ put_counter(json_t *row, const struct prdma_res_info *counter)
 static void
 put_mad_agent(json_t *row, const struct prdma_res_info *agent)
 {
-	char methods[sizeof(agent->methods) * CHAR_BIT * sizeof("127")] = "";
+	char methods[MAD_METHODS * sizeof("127")] = "";
 	size_t used = 0;
 
 	put_number(row, "port", agent->port);
@@ -105,11 +106,10 @@ put_mad_agent(json_t *row, const struct prdma_res_info *agent)
 	put_number(row, "class", agent->mgmt_class);
 	put_number(row, "version", agent->class_version);
 	put_nonzero(row, "oui", agent->oui);
-	for (unsigned int i = 0; i < sizeof(agent->methods) * CHAR_BIT; i++) {
+	for (unsigned int i = 0; i < MAD_METHODS; i++) {
 		unsigned int first = i;
 
-		while (i < sizeof(agent->methods) * CHAR_BIT &&
-		       (agent->methods[i / 64] >> i % 64 & 1) != 0)
+		while (i < MAD_METHODS && (agent->methods[i / 64] >> i % 64 & 1) != 0)
 			i++;
 		if (i > first)
 			used += snprintf(methods + used, sizeof(methods) - used, "%s%u",

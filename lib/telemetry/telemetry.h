@@ -76,7 +76,7 @@ void telemetry_forget_parent(void);
 const char *telemetry_directory(void);
 
 /* request.c. Pair with prdma_put_device(request->dev), whatever the result. */
-int request_parse(struct request *request, const struct command *command, const char *params);
+int request_parse(struct request *request, const struct command *command, const char *text);
 
 /* device.c */
 command_handler answer_info, answer_dev, answer_port, answer_gids, answer_neighbours, answer_lanes;

@@ -159,9 +159,9 @@ void fabric_close_pair(struct fabric *fabric, unsigned int from, unsigned int to
 void fabric_free_tags(struct fabric *fabric);
 
 /* leases.c */
-/* The first number of a block that is now ours, or a refusal. */
-int fabric_lease_qpns(void *fabric);
-void fabric_count_qpn(void *fabric, uint32_t qpn, int change);
+/* These two are a struct id_source, whose argument is the fabric. */
+int fabric_lease_qpns(void *arg);
+void fabric_count_qpn(void *arg, uint32_t qpn, int change);
 bool fabric_claim_service(struct fabric *fabric, uint32_t service_id);
 void fabric_release_service(struct fabric *fabric, uint32_t service_id);
 unsigned int fabric_service_owner(const struct fabric *fabric, uint64_t service_id);

@@ -365,7 +365,7 @@ fabric_open_file(struct fabric *fabric)
 		ret = REFUSE(EIO, "fabric %s: cannot clear %s", fabric->name, fabric->path);
 	if (ret == 0) {
 		fabric->directory = fabric_map(fabric, 0, size);
-		ret = fabric->directory != NULL ? 0 : -rte_errno;
+		ret = fabric->directory != NULL ? 0 : -ENOMEM;
 	}
 	if (ret != 0) {
 		fabric_release_file(fabric);

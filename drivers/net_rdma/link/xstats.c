@@ -120,8 +120,10 @@ xstats_open(struct xstats *xstats, uint16_t port_id, bool (*is_taken)(const char
 	if (ret != 0 && ret != -ENOTSUP)
 		PRDMA_LOG(WARNING, "port %u: its own counters will not be shown: %s", port_id,
 			  rte_strerror(-ret));
-	if (snapshot.count == 0)
+	if (snapshot.count == 0) {
+		free_snapshot(&snapshot);
 		return 0;
+	}
 
 	xstats->list = prdma_mem_alloc("a PMD's counters", snapshot.count * sizeof(*xstats->list),
 				       numa_node);
