@@ -8,6 +8,7 @@
 
 enum {
 	MOST_RETRIES = 7,
+	MOST_REFUSALS = 8,	      /* after which it has paused for 2, 4, ... 256 ms */
 	LONGEST_SERVICE_TIMEOUT = 26, /* 275 s */
 };
 
@@ -175,6 +176,19 @@ cm_retry_with_mtu(struct cm_connection *refused, const struct cm_message *rej)
 	id->connection = fresh;
 	id->terms.mtu = mtu;
 	send_req(fresh);
+	return true;
+}
+
+bool
+cm_retry_for_listener(struct cm_connection *refused, const struct cm_message *rej)
+{
+	if (refused->state != REQ_SENT || !refused->id->awaits_listener ||
+	    field_get(rej->body, REJ_REASON) != PRDMA_CM_REJECT_NO_LISTENER ||
+	    refused->refusals == MOST_REFUSALS)
+		return false;
+	refused->retries_used = 0;
+	services_start_timer(refused->cm->dev, &refused->timer,
+			     MILLISECONDS(2) << refused->refusals++);
 	return true;
 }
 

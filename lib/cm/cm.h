@@ -151,6 +151,7 @@ struct prdma_cm_id {
 	enum id_state state;
 	uint8_t options[CM_OPTIONS];
 	bool has_own_ack_timeout;
+	bool awaits_listener; /* for half a second, where there is none yet */
 
 	struct cm_address source;
 	struct cm_address destination;
@@ -207,6 +208,7 @@ struct cm_connection {
 	uint64_t time_wait;
 	uint8_t retries;
 	uint8_t retries_used;
+	uint8_t refusals;	    /* that were put down to a listener which is late */
 	struct umad_packet message; /* the last that we sent */
 };
 
@@ -308,6 +310,8 @@ void cm_take_rep(const struct cm_message *message);
 void cm_take_mra(const struct cm_message *message);
 /* Asks again if a REJ only wants a smaller MTU. */
 bool cm_retry_with_mtu(struct cm_connection *connection, const struct cm_message *rej);
+/* Asks again later if a REJ finds no listener, and the id awaits one. */
+bool cm_retry_for_listener(struct cm_connection *connection, const struct cm_message *rej);
 int cm_establish(struct prdma_cm_id *id);
 /* Checks what connecting and accepting share, and settles the QP's number and depths. */
 int cm_read_param(struct prdma_cm_id *id, const struct rdma_conn_param *given, uint32_t room,

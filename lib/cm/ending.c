@@ -120,7 +120,7 @@ cm_take_rej(const struct cm_message *message)
 		enter_time_wait(connection, 0, "has disconnected");
 		return;
 	}
-	if (cm_retry_with_mtu(connection, message))
+	if (cm_retry_with_mtu(connection, message) || cm_retry_for_listener(connection, message))
 		return;
 
 	id = connection->id;

@@ -321,6 +321,20 @@ rejecting(void)
 }
 
 static void
+listening_late(void)
+{
+	struct rdma_cm_id *listener = make_id(make_channel(), RDMA_PS_TCP);
+	struct rdma_cm_id *id = make_id(make_channel(), RDMA_PS_TCP);
+
+	CHECK(rdma_bind_addr(listener, LOOPBACK(0)) == 0);
+	ask(id, rdma_get_src_port(listener));
+	usleep(MOMENT_US / 10);
+	CHECK(rdma_listen(listener, 1) == 0);
+	accept_one(listener);
+	expect(id->channel, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+static void
 groups(void)
 {
 	struct sockaddr_in group = {AF_INET, 0, {inet_addr("239.1.2.3")}};
@@ -460,7 +474,7 @@ main(int argc, char **argv)
 		{"options", options},	    {"rejecting", rejecting},
 		{"groups", groups},	    {"closing", closing},
 		{"forking", forking},	    {"peer_killed", peer_killed},
-		{"peer_exits", peer_exits},
+		{"peer_exits", peer_exits}, {"listening_late", listening_late},
 	};
 
 	for (size_t i = 0; argc == 2 && i < sizeof(checks) / sizeof(checks[0]); i++) {

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import textwrap
 
 from harness import case, converse, expect, main, run, skip, tool
@@ -28,6 +29,8 @@ def python(script):
 def in_namespaces(kinds, script):
     if os.geteuid() != 0:
         skip("a namespace needs root")
+    if subprocess.run([tool("unshare"), *kinds, "true"], check=False).returncode != 0:
+        skip("namespaces are not allowed here")
     return run([tool("unshare"), *kinds, "sh", "-euc", script]).stdout
 
 

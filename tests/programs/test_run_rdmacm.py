@@ -37,7 +37,7 @@ def add_case(kind, name, function, *arguments):
 
 
 for check in ("polling", "signals", "cancelling", "migrating", "options", "rejecting", "groups",
-              "closing", "forking", "peer_killed", "peer_exits"):
+              "closing", "forking", "peer_killed", "peer_exits", "listening_late"):
     add_case(case, check, lambda name: run(launched(test_program("cm_user"), name)), check)
 
 
@@ -134,6 +134,8 @@ def qperf():
 
 @serial_case
 def fi_pingpong():
+    if run(launched("ls", "/sys/class/infiniband/prdma0/device/net")).stdout == "lo\n":
+        skip("libfabric needs an interface other than loopback")
     for endpoint in "msg", "rdm":
         port, options = free_port(), ["-p", "verbs", "-e", endpoint, "-c", "-I", "10", "-S", "8192"]
         _, text = run_pair(launched("fi_pingpong", *options, "-B", port),
@@ -164,7 +166,8 @@ def fio():
     for verb in "write", "read", "send":
         port = free_port()
         job = ["--name=rdma", "--ioengine=rdma", f"--port={port}", "--bs=64k", "--size=2m"]
-        _, text = meet(launched("fio", *job, "--rw=read", "--iodepth=16"),
+        # fio allows no RNR retry, so all its receives must fit in the queue at once.
+        _, text = meet(launched("fio", *job, "--rw=read", "--iodepth=64"),
                        launched("fio", *job, "--rw=write", f"--hostname={HOST}", f"--verb={verb}"),
                        port)
         expect(r"err= 0:[\s\S]*io=2048KiB", text)

@@ -180,6 +180,11 @@ ucm_connect(struct ucm_call *call)
 {
 	struct rdma_conn_param param = read_param(&call->in.connect.conn_param);
 
+	/*
+	 * perftest and qperf tell their client to connect just before their server listens, and
+	 * count on connecting being the slower. Here it often is not.
+	 */
+	call->object->id->awaits_listener = true;
 	return call->in.connect.conn_param.valid ? prdma_cm_connect(call->object->id, &param) :
 						   -EINVAL;
 }
