@@ -55,7 +55,7 @@ join_variable(const char *name, const char *first, const char *second)
 		list_add(&value, "%s", first);
 	if (second != NULL && *second != '\0')
 		list_add(&value, "%s", second);
-	result = setenv(name, value.text, 1);
+	result = setenv(name, value.text != NULL ? value.text : "", 1);
 	free(value.text);
 	return result < 0 ? fail("cannot set %s: %s", name, strerror(errno)) : 0;
 }

@@ -205,8 +205,11 @@ take_interface(struct launch *launch)
 		return fail(
 			"--mtu %u is over the %d of %s: lower it, or run \"ip link set %s mtu %u\"",
 			launch->mtu, mtu, launch->iface, launch->iface, launch->mtu);
-	launch->mtu = RTE_MIN(launch->mtu != 0 ? (int)launch->mtu : mtu,
-			      launch->xdp ? XDP_MOST_MTU : ROCE_MOST_MTU);
+	if (launch->xdp && mtu > XDP_MOST_MTU)
+		return fail("--xdp cannot carry the MTU of %s, %d: lower that to %d, or leave out "
+			    "--xdp",
+			    launch->iface, mtu, XDP_MOST_MTU);
+	launch->mtu = RTE_MIN(launch->mtu != 0 ? (int)launch->mtu : mtu, (int)ROCE_MOST_MTU);
 	snprintf(index, sizeof(index), "%u", if_nametoindex(launch->iface));
 	if (claim("interface", launch->iface, index) < 0)
 		return -1;

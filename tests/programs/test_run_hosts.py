@@ -181,6 +181,8 @@ def an_unfit_interface_is_refused():
         expect_refusal(on(0, ON_LINK, "true"), "has no address: add one")
         addressed = [*ON_LINK, "--addr", "192.0.2.1/24"]
         expect_refusal(on(0, [*addressed, "--mtu", "4200"], "true"), "over the 1500 of")
+        ip(0, f"link set {LINK} mtu 9000")
+        expect_refusal(on(0, [*addressed, "--xdp"], "true"), "--xdp cannot carry the MTU")
         ip(0, f"link set {LINK} down")
         expect_refusal(on(0, addressed, "true"), f"is down: run \"ip link set {LINK} up")
 
