@@ -84,10 +84,12 @@ def prdma(*words: str) -> list[str]:
     return [f"{os.environ['PRDMA_APPS']}/prdma", *words]
 
 
-def run(argv: Sequence[str], status: int = 0, stdin: str = "") -> subprocess.CompletedProcess[str]:
+def run(
+    argv: Sequence[str], status: int = 0, stdin: str = "", patience: float = PATIENCE
+) -> subprocess.CompletedProcess[str]:
     print("$", *argv)
     result = subprocess.run(
-        argv, input=stdin, capture_output=True, text=True, timeout=PATIENCE, check=False
+        argv, input=stdin, capture_output=True, text=True, timeout=patience, check=False
     )
     print(result.stdout, result.stderr, sep="")
     assert result.returncode == status, f"the status is {result.returncode}, not {status}"

@@ -15,6 +15,7 @@ PACKAGED = Path("/usr/share/doc/rdma-core/tests")
 PYTHON = "/usr/bin/python3"
 VENDORS = ("test_mlx5", "test_efa", "test_cuda")
 LEAST_PASSES = 120
+SECONDS = 110
 
 # The suite skips what a device lacks and still says OK, so each skip must be one of these.
 MAY_SKIP = [
@@ -42,7 +43,8 @@ def unpack(to: Path) -> None:
 @serial_case
 def suite() -> None:
     unpack(Path("tests"))
-    text = run(launched(PYTHON, "-B", "tests/run_tests.py", "-v", "--dev", "prdma0")).stderr
+    argv = launched(PYTHON, "-B", "tests/run_tests.py", "-v", "--dev", "prdma0")
+    text = run(argv, patience=SECONDS).stderr
     pattern = r"^test\w+ \(tests\.([\w.]+)\).*?(?:\.\.\. |^)(ok$|skipped )"
     outcomes = dict(re.findall(pattern, text, re.MULTILINE | re.DOTALL))
     assert f"\nRan {len(outcomes)} tests" in text
