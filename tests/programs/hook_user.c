@@ -44,9 +44,10 @@ __attribute__((section(".preinit_array"), used)) static void (*const run_early)(
 int
 main(void)
 {
+	struct sigaction action = {.sa_handler = use_other_files, .sa_flags = SA_RESTART};
 	struct itimerval often = {.it_interval.tv_usec = 500, .it_value.tv_usec = 500};
 
-	signal(SIGALRM, use_other_files);
+	sigaction(SIGALRM, &action, NULL);
 	setitimer(ITIMER_REAL, &often, NULL);
 	/* So that the signals come while the hooks are at work, on numbers that were just ours. */
 	while (handled < SIGNALS && !failed) {

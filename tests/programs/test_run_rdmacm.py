@@ -144,7 +144,8 @@ def fi_pingpong():
 
 
 def ucx_perftest(transport, test):
-    port, options = free_port(), ["-d", "prdma0:1", "-x", transport, "-t", test, "-n", "50", "-w", "5"]
+    port = free_port()
+    options = ["-d", "prdma0:1", "-x", transport, "-t", test, "-n", "50", "-w", "5"]
     _, text = run_pair(launched("ucx_perftest", "-p", port),
                        launched("ucx_perftest", HOST, "-p", port, *options), port)
     expect(r"^Final: +50 ", text)

@@ -77,9 +77,6 @@ static const struct node {
 };
 /* clang-format on */
 
-#define FOREACH_NODE(node) \
-	for (const struct node *node = nodes; node < nodes + RTE_DIM(nodes); node++)
-
 /* The rest of a node's path, if that is inside the directory. */
 static const char *
 below(const struct node *node, const char *directory)
@@ -107,7 +104,7 @@ node_at(const char *path)
 	const char *name = strrchr(path, '/') + 1;
 	size_t length = name - path;
 
-	FOREACH_NODE(node) {
+	for (const struct node *node = nodes; node < nodes + RTE_DIM(nodes); node++) {
 		if (strcmp(node->path, path) == 0)
 			return node;
 		if (strncmp(node->path, path, length) == 0 && node->path[length] == '\0') {
@@ -142,7 +139,7 @@ find(const char *path, struct file_info *info)
 		return true;
 	}
 	*info = (struct file_info){DIRECTORY};
-	FOREACH_NODE(node)
+	for (const struct node *node = nodes; node < nodes + RTE_DIM(nodes); node++)
 		if (below(node, path) != NULL)
 			return true;
 	return false;
@@ -151,7 +148,7 @@ find(const char *path, struct file_info *info)
 static void
 list(const char *path, file_visitor *visit, void *arg)
 {
-	FOREACH_NODE(node) {
+	for (const struct node *node = nodes; node < nodes + RTE_DIM(nodes); node++) {
 		const char *rest = below(node, path);
 		char name[FILE_PATH_SIZE];
 

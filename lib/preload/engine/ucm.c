@@ -17,12 +17,14 @@ enum target {
 };
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): they are members */
 #define NAMES(kind, member) \
 	.target = (kind), .size = sizeof(((union ucm_arguments *)0)->member), \
 	.handle_at = offsetof(union ucm_arguments, member.id)
 #define ANSWERS(member, answer) \
 	.response_at = offsetof(union ucm_arguments, member.response), \
 	.response_size = sizeof(((union ucm_response *)0)->answer)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define COMMAND(name) [RDMA_USER_CM_CMD_##name]
 
 /* The others are for AF_IB, which librdmacm leaves off when it cannot bind such an address. */

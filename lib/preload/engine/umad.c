@@ -35,7 +35,7 @@ struct packet {
 	TAILQ_ENTRY(packet) link;
 	uint32_t length;
 	struct ib_user_mad_hdr header;
-	uint8_t mad[];
+	_Alignas(struct umad_hdr) uint8_t mad[];
 };
 
 struct agent {

@@ -59,7 +59,7 @@ descriptor_get(int fd)
 }
 
 /* It takes a pointer to void so that it can be a cancellation handler. */
-void open_file_put(void *file);
+void open_file_put(void *arg);
 
 /* Takes over the caller's reference, and returns "fd"; or closes it and returns a negative errno.
  */
