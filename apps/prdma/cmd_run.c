@@ -34,13 +34,16 @@ exit_failed(int status)
 static _Noreturn void
 become(char *const *argv)
 {
+	int error;
+
 	execvp(argv[0], argv);
-	/* A directory in PATH that is closed to this user makes it EACCES. */
-	if (errno == ENOENT || (errno == EACCES && strchr(argv[0], '/') == NULL)) {
+	error = errno;
+	/* A directory in PATH that is closed to this user makes it EACCES too. */
+	if (error == ENOENT || (error == EACCES && !executable_exists(argv[0]))) {
 		fail("cannot find %s: install it, or give its path", argv[0]);
 		exit_failed(EXIT_NOT_FOUND);
 	}
-	fail("cannot run %s: %s; name an executable file", argv[0], strerror(errno));
+	fail("cannot run %s: %s; name an executable file", argv[0], strerror(error));
 	exit_failed(EXIT_CANNOT_RUN);
 }
 
@@ -73,6 +76,9 @@ preload_shim(void)
 			path);
 	/* The user's come first, as a sanitizer must. A space would split the entry in two. */
 	if (join_variable("LD_PRELOAD", getenv("LD_PRELOAD"), strchr(path, ' ') ? SHIM : path) < 0)
+		return -1;
+	/* A program built with ASan would refuse to start behind any preloaded library. */
+	if (join_variable("ASAN_OPTIONS", "verify_asan_link_order=0", getenv("ASAN_OPTIONS")) < 0)
 		return -1;
 	/* There, a program that opens libibverbs.so by name finds the shim. */
 	*strrchr(path, '/') = '\0';

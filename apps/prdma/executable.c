@@ -29,26 +29,26 @@ union head {
 };
 
 static bool
-is_executable(const char *path)
+has_mode(const char *path, int mode)
 {
 	struct stat status;
 
-	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, mode) == 0;
 }
 
 static bool
-search(const char *name, char path[PATH_MAX])
+search(const char *name, int mode, char path[PATH_MAX])
 {
 	const char *rest = getenv("PATH");
 
 	if (strchr(name, '/') != NULL)
-		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_executable(path);
+		return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && has_mode(path, mode);
 	for (rest = rest != NULL ? rest : DEFAULT_PATH;; rest++) {
 		int length = (int)strcspn(rest, ":");
 
 		if (snprintf(path, PATH_MAX, "%.*s%s%s", length, rest, length > 0 ? "/" : "",
 			     name) < PATH_MAX &&
-		    is_executable(path))
+		    has_mode(path, mode))
 			return true;
 		rest += length;
 		if (*rest == '\0')
@@ -101,12 +101,20 @@ check_elf(const char *path, int fd, const ElfW(Ehdr) * elf)
 		    path);
 }
 
+bool
+executable_exists(const char *name)
+{
+	char path[PATH_MAX];
+
+	return strchr(name, '/') != NULL || search(name, F_OK, path);
+}
+
 int
 executable_check(const char *name)
 {
 	char path[PATH_MAX];
 
-	if (!search(name, path))
+	if (!search(name, X_OK, path))
 		return 0;
 	for (unsigned int depth = 0; depth < MOST_INTERPRETERS; depth++) {
 		int fd = open(path, O_RDONLY | O_NONBLOCK), result = 0;

@@ -5,6 +5,8 @@
 #ifndef APPS_PRDMA_EXECUTABLE_H
 #define APPS_PRDMA_EXECUTABLE_H
 
+#include <stdbool.h>
+
 /* Whether the dynamic loader will preload a library into a program. */
 
 /*
@@ -12,5 +14,8 @@
  * whose search this follows.
  */
 int executable_check(const char *name);
+
+/* Whether the name is a path, or that of a file in PATH, executable or not. */
+bool executable_exists(const char *name);
 
 #endif /* APPS_PRDMA_EXECUTABLE_H */

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,14 +41,17 @@ list_add(struct list *list, const char *format, ...)
 	list->count++;
 }
 
-static int export(const char *name, const char *value)
+static int
+set_variable(const char *name, const char *value)
 {
 	if ((value != NULL ? setenv(name, value, 1) : unsetenv(name)) < 0)
 		return fail("cannot set %s: %s", name, strerror(errno));
 	return 0;
 }
 
-/* The file is emptied for the first process, and named so that a change of directory is harmless.
+/*
+ * The file is emptied for the first process, unless another run is capturing to it. It is named
+ * so that a change of directory is harmless.
  */
 static int
 export_capture(const char *file)
@@ -57,16 +61,17 @@ export_capture(const char *file)
 	int fd;
 
 	if (file == NULL)
-		return export(ENV_PCAP, NULL);
+		return set_variable(ENV_PCAP, NULL);
 	/* To open and close a FIFO would end its reader. */
 	if (stat(file, &status) < 0 || !S_ISFIFO(status.st_mode)) {
-		fd = open(file, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-		if (fd < 0)
+		fd = open(file, O_WRONLY | O_CREAT, 0600);
+		if (fd < 0 || (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &status) == 0 &&
+			       S_ISREG(status.st_mode) && ftruncate(fd, 0) < 0))
 			return fail("--pcap: cannot write %s: %s; name another file", file,
 				    strerror(errno));
 		close(fd);
 	}
-	return export(ENV_PCAP, realpath(file, path) != NULL ? path : file);
+	return set_variable(ENV_PCAP, realpath(file, path) != NULL ? path : file);
 }
 
 int
@@ -74,9 +79,9 @@ launch_export(const struct launch *launch)
 {
 	static const char *const levels[] = {NULL, "notice", "info", "debug"};
 
-	if (export(ENV_DEVARGS, launch->devargs.text) < 0 ||
-	    export(ENV_EAL, launch->eal.text) < 0 ||
-	    export(ENV_LOG, levels[RTE_MIN(launch->verbosity, RTE_DIM(levels) - 1)]) < 0)
+	if (set_variable(ENV_DEVARGS, launch->devargs.text) < 0 ||
+	    set_variable(ENV_EAL, launch->eal.text) < 0 ||
+	    set_variable(ENV_LOG, levels[RTE_MIN(launch->verbosity, RTE_DIM(levels) - 1)]) < 0)
 		return -1;
 	return export_capture(launch->pcap);
 }

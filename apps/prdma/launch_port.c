@@ -22,6 +22,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <rte_jhash.h>
+
 #include "common/failure.h"
 #include "prdma/launch.h"
 
@@ -53,7 +55,9 @@ claim(const char *kind, const char *name, const char *identity)
 	char holder[32] = "another process";
 	struct ucred peer = {};
 
-	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "prdma/%s/%s", kind, identity);
+	/* The sum tells apart those that differ only beyond the room for a name. */
+	snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "prdma/%s/%08x/%s", kind,
+		 rte_jhash(identity, strlen(identity), 0), identity);
 	if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
 	    listen(fd, SOMAXCONN) == 0) {
 		bequeath(fd);

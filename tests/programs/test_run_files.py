@@ -52,6 +52,27 @@ def sysfs_agrees_with_the_verbs():
 
 
 @case
+def an_open_attribute_is_read_anew_from_its_start():
+    readings = python(f"""
+        import os, subprocess
+        fd = os.open("{PORT}/counters/port_xmit_packets", os.O_RDONLY)
+        print(int(os.read(fd, 99)))
+        for read in lambda: os.read(fd, 99), lambda: os.pread(fd, 99, 0):
+            subprocess.run(["perfquery", "-C", "prdma0", "-P", "1"], stdout=subprocess.DEVNULL)
+            os.lseek(fd, 0, os.SEEK_SET)
+            print(int(read()))
+    """).split()
+    assert int(readings[0]) < int(readings[1]) < int(readings[2])
+
+
+@case
+def a_lid_is_shown_and_answered():
+    script = f"cat {PORT}/lid; perfquery -C prdma0 -P 1 7"
+    text = run(launched("sh", "-ec", script, options=["--devargs", "lid=7"])).stdout
+    expect(r"^0x7\n# Port counters: Lid 7 ", text)
+
+
+@case
 def ordinary_tools_walk_the_tree():
     assert shell("cat /sys/class/infiniband/prdma*/ports/*/../../node_type") == "1: CA\n"
     assert shell(f"realpath {PORT}/../..//device/.") == f"{DEVICE}/device\n"

@@ -97,6 +97,7 @@ def bad_options():
 def programs_that_cannot_run():
     refused_with(127, user_prdma("run", "no-such-program"), "cannot find no-such-program")
     refused_with(126, user_prdma("run", "/etc/passwd"), "cannot run /etc/passwd")
+    refused_with(126, ["env", "PATH=/etc:/usr/bin", *user_prdma("run", "group")], "cannot run group")
     subprocess.run([tool("cc"), "-static", "-xc", "-o", "static", "-"], check=True,
                    input=b"int main(void) { return 0; }")
     Path("script").write_text(f"#! {Path.cwd()}/static -x\n")
@@ -104,6 +105,13 @@ def programs_that_cannot_run():
     for name in "./static", "./script":
         refused_with(126, user_prdma("run", name), "static is statically linked.*dynamically")
     run(user_prdma("run", "env", "./static"))
+
+
+@case
+def a_program_built_with_asan_starts():
+    subprocess.run([tool("cc"), "-fsanitize=address", "-xc", "-o", "checked", "-"], check=True,
+                   input=b"int main(void) { return 7; }")
+    run(["env", "ASAN_OPTIONS=detect_leaks=0", *user_prdma("run", "./checked")], status=7)
 
 
 @case

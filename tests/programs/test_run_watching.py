@@ -106,6 +106,17 @@ def a_child_captures_to_a_file_of_its_own():
 
 
 @case
+def a_second_run_leaves_a_capture_in_progress_alone():
+    with visitor("--pcap", "frames") as app:
+        app.type("fail\nfork\nquit\n")
+        app.expect("child's status 0")
+        run(launched("true", options=["--pcap", "frames"]))
+        app.type("quit\n")
+        app.expect_exit()
+    assert ("0x00000bad",) in frames_in("frames", "infiniband.reth.r_key")
+
+
+@case
 def res_sees_parent_and_child():
     with visitor() as app:
         parent = (app.process.pid, "visitor", app.qpn)

@@ -10,8 +10,7 @@
 
 enum {
 	ASK_AHEAD = 64,
-	/* As on a ConnectX, a receive's "sl" names its kind of packet. UCX 1.13 drops it otherwise.
-	 */
+	/* As on a ConnectX, a receive's "sl" names its kind of packet, which UCX checks. */
 	SL_UDP_IPV6 = 0x9,
 	SL_UDP_IPV4 = 0xa,
 };

@@ -122,6 +122,15 @@ show_local_cpus(int fd, const char *name __rte_unused)
 }
 
 int
+show_lid(int fd, const char *name __rte_unused)
+{
+	struct ibv_port_attr attr;
+	int ret = query_port(&attr);
+
+	return ret != 0 ? ret : dprintf(fd, "0x%x\n", attr.lid);
+}
+
+int
 show_state(int fd, const char *name __rte_unused)
 {
 	struct ibv_port_attr attr;

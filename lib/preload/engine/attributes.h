@@ -13,8 +13,8 @@
 typedef int attribute_show(int fd, const char *name);
 
 attribute_show show_node_guid, show_image_guid, show_firmware, show_revision, show_numa_node,
-	show_local_cpus, show_state, show_physical_state, show_rate, show_capabilities, show_gid,
-	show_gid_type, show_gid_interface, show_pkey, show_counter, show_hw_counter;
+	show_local_cpus, show_lid, show_state, show_physical_state, show_rate, show_capabilities,
+	show_gid, show_gid_type, show_gid_interface, show_pkey, show_counter, show_hw_counter;
 
 /* Names the entries of a directory, each of which has that mode. */
 typedef void attribute_list(file_visitor *visit, void *arg, mode_t mode);

@@ -158,7 +158,7 @@ start_eal(const char *given)
 static int
 open_capture_file(const char *name)
 {
-	int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+	int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	char own[PATH_MAX];
 	struct stat file;
 
@@ -168,7 +168,8 @@ open_capture_file(const char *name)
 		return fd;
 	close(fd);
 	snprintf(own, sizeof(own), "%s.%d", name, getpid());
-	return open(own, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	/* The user did not choose this name, so somebody else may have made it a link. */
+	return open(own, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
 static int

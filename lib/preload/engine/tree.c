@@ -52,7 +52,7 @@ static const struct node {
 	{DEVICE "device/local_cpus",	ATTRIBUTE, .show = show_local_cpus},
 	{DEVICE "device/net/",		DIRECTORY, .list = list_interfaces},
 	{PORT "link_layer",		ATTRIBUTE, "Ethernet"},
-	{PORT "lid",			ATTRIBUTE, "0x0"},
+	{PORT "lid",			ATTRIBUTE, .show = show_lid},
 	{PORT "lid_mask_count",		ATTRIBUTE, "0"},
 	{PORT "sm_lid",			ATTRIBUTE, "0x0"},
 	{PORT "sm_sl",			ATTRIBUTE, "0"},

@@ -57,9 +57,11 @@ static const struct command {
 };
 /* clang-format on */
 
-/* librdmacm indexes a table of 65536 by handles, so the lowest free one is given. */
+/*
+ * librdmacm indexes a table of 65536 by handles, so the lowest free one is given. After a fork the
+ * parent's stay taken, as they do in that table.
+ */
 static struct {
-	unsigned int generation;
 	struct ucm_object **objects;
 	uint32_t size;
 	uint32_t first_free; /* none below it is */
@@ -96,6 +98,7 @@ ucm_object_create(struct ucm_file *file, struct ucm_object *member)
 		return NULL;
 	}
 	object->kernel_handle = UCM_NO_HANDLE;
+	object->generation = host_generation;
 	object->member = member;
 	object->file = file;
 	if (member != NULL)
@@ -182,6 +185,8 @@ run(struct ucm_call *call)
 	object = handle < handles.size ? handles.objects[handle] : NULL;
 	if (object == NULL || (object->member != NULL) != (command->target == A_GROUP))
 		return -ENOENT;
+	if (object->generation != host_generation)
+		return -EBADF;
 	if (command->target != OTHER_FILE &&
 	    (object->member != NULL ? object->member : object)->file != call->file)
 		return -EINVAL;
@@ -236,10 +241,6 @@ open_file(struct device_file *base)
 {
 	struct ucm_file *file = container_of(base, struct ucm_file, file);
 
-	if (handles.generation != host_generation) {
-		memset(&handles, 0, sizeof(handles));
-		handles.generation = host_generation;
-	}
 	file->channel = prdma_cm_create_channel(base->ctx);
 	if (file->channel == NULL)
 		return -rte_errno;

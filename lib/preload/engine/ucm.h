@@ -52,6 +52,7 @@ struct ucm_file {
 struct ucm_object {
 	LIST_ENTRY(ucm_object) link; /* in its file's ids, or its id's groups */
 	uint32_t handle;
+	unsigned int generation;  /* of the process that made it */
 	uint32_t kernel_handle;	  /* UCM_NO_HANDLE unless the kernel has it too, or alone */
 	uint64_t uid;		  /* librdmacm's; 0 in a request that is not yet accepted */
 	uint32_t events_reported; /* librdmacm waits until as many are acknowledged */

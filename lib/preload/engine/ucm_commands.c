@@ -22,8 +22,13 @@ has_twin(const struct ucm_call *call)
 static int
 repeat_for_twin(struct ucm_call *call, int ret)
 {
-	if (ret == 0 && has_twin(call) && ucm_forward(call) != 0)
+	int refusal = ret == 0 && has_twin(call) ? ucm_forward(call) : 0;
+
+	if (refusal != 0) {
+		PRDMA_LOG(NOTICE, "an id will not use the kernel's devices, which refused it: %s",
+			  strerror(-refusal));
 		ucm_kernel_destroy(call->object);
+	}
 	return ret;
 }
 

@@ -141,11 +141,13 @@ read_mad(struct device_file *base, void *data, size_t size)
 	return (ssize_t)size;
 }
 
-/* Without a GID, only the port itself can be meant, and its LID is 0. */
+/* Without a GID, only the port itself can be meant. */
 static int
 find_address(struct prdma_device *dev, const struct ib_user_mad_hdr *header,
 	     struct prdma_mad_address *to)
 {
+	struct ibv_port_attr port = {0};
+
 	*to = (struct prdma_mad_address){
 		.qp_num = be32toh(header->qpn),
 		.sl = header->sl,
@@ -156,7 +158,8 @@ find_address(struct prdma_device *dev, const struct ib_user_mad_hdr *header,
 		to->traffic_class = header->traffic_class;
 		return 0;
 	}
-	if (header->lid != 0 && header->lid != PERMISSIVE_LID)
+	prdma_query_port(dev, PORT, &port);
+	if (header->lid != 0 && header->lid != PERMISSIVE_LID && be16toh(header->lid) != port.lid)
 		return REFUSE(EHOSTUNREACH, "%s: RoCE has no LIDs, so LID %u cannot be reached",
 			      dev->name, be16toh(header->lid));
 	return prdma_query_gid(dev, PORT, 0, &to->gid);

@@ -17,8 +17,7 @@ struct open_file *_Atomic *_Atomic descriptors;
 /* Nothing that blocks or can be cancelled is called under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_uint highest;
-/* A child of vfork() has its parent's memory but its own descriptors, so it changes nothing here.
- */
+/* A child of vfork() has its parent's memory but not its descriptors, so it changes nothing. */
 static pid_t owner;
 
 static void

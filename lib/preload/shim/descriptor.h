@@ -5,7 +5,7 @@
 #ifndef PRDMA_PRELOAD_SHIM_DESCRIPTOR_H
 #define PRDMA_PRELOAD_SHIM_DESCRIPTOR_H
 
-/* Which of the program's descriptors are our devices and directories. */
+/* Which of the program's descriptors are our devices, directories and attributes. */
 
 #include <dirent.h>
 #include <stdatomic.h>
@@ -29,7 +29,8 @@ struct open_file {
 	char path[FILE_PATH_SIZE];
 	struct file_info info;
 	const struct engine_files *engine;
-	struct device_file *device; /* NULL for a directory */
+	struct device_file *device; /* NULL for a directory or an attribute */
+	atomic_bool was_read;
 	struct listing listing;
 	/* Of the kernel's file, to notice when a number was closed unseen and used again. */
 	dev_t kernel_dev;
@@ -61,8 +62,7 @@ descriptor_get(int fd)
 /* It takes a pointer to void so that it can be a cancellation handler. */
 void open_file_put(void *arg);
 
-/* Takes over the caller's reference, and returns "fd"; or closes it and returns a negative errno.
- */
+/* Takes over the caller's reference. Returns "fd", or closes it and returns a negative errno. */
 int descriptor_add(int fd, struct open_file *file);
 
 /* Before they are closed. */

@@ -9,10 +9,41 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "preload/shim/descriptor.h"
 #include "preload/shim/hook.h"
+#include "preload/shim/place.h"
+
+/*
+ * As in sysfs, an attribute that is read again from its start has new text. Returns the file
+ * unless it is an attribute, whose reading is the kernel's job.
+ */
+static __attribute__((noinline)) struct open_file *
+unless_attribute(struct open_file *file, int fd, const off_t *offset)
+{
+	int error = errno, cancel_state;
+
+	if (!S_ISREG(file->info.mode))
+		return file;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (atomic_exchange(&file->was_read, true) &&
+	    (offset != NULL ? *offset : lseek(fd, 0, SEEK_CUR)) == 0)
+		attribute_refresh(file, fd);
+	open_file_put(file);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = error;
+	return NULL;
+}
+
+static inline struct open_file *
+get_for_reading(int fd, const off_t *offset)
+{
+	struct open_file *file = descriptor_get(fd);
+
+	return file != NULL ? unless_attribute(file, fd, offset) : NULL;
+}
 
 /* These two drop the reference. They are apart from their hooks, which need no cleanup frame. */
 
@@ -40,16 +71,22 @@ write_ours(struct open_file *file, const void *data, size_t size)
 
 HOOK(ssize_t, read, int fd, void *data, size_t size)
 {
-	struct open_file *file = descriptor_get(fd);
+	struct open_file *file = get_for_reading(fd, NULL);
 
 	return file != NULL ? read_ours(file, data, size) : NEXT(read)(fd, data, size);
 }
 
 HOOK(ssize_t, __read_chk, int fd, void *data, size_t size, size_t room)
 {
-	struct open_file *file = size <= room ? descriptor_get(fd) : NULL;
+	struct open_file *file = size <= room ? get_for_reading(fd, NULL) : NULL;
 
 	return file != NULL ? read_ours(file, data, size) : NEXT(__read_chk)(fd, data, size, room);
+}
+
+HOOK(ssize_t, pread, int fd, void *data, size_t size, off_t offset)
+{
+	open_file_put(get_for_reading(fd, &offset));
+	return NEXT(pread)(fd, data, size, offset);
 }
 
 HOOK(ssize_t, write, int fd, const void *data, size_t size)
@@ -145,7 +182,7 @@ HOOK(int, close, int fd)
 
 HOOK(int, close_range, unsigned int first, unsigned int last, int flags)
 {
-	if (flags == 0)
+	if ((flags & CLOSE_RANGE_CLOEXEC) == 0)
 		descriptor_forget(first, last);
 	return NEXT(close_range)(first, last, flags);
 }
@@ -157,3 +194,4 @@ HOOK(void, closefrom, int first)
 }
 
 HOOK_ALIAS(fcntl64, fcntl);
+HOOK_ALIAS(pread64, pread);

@@ -115,24 +115,34 @@ place_find(struct place *place, const char *path)
 	return place_find_at(place, AT_FDCWD, path, 0);
 }
 
-/* As with sysfs, the text is that of one moment. */
-static int
-open_attribute(const struct place *place, int flags)
+int
+attribute_refresh(const struct open_file *file, int fd)
 {
-	int fd = memfd_create(place->path + 1,
-			      MFD_ALLOW_SEALING | ((flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0));
-	int ret;
+	char name[sizeof("/proc/self/fd/") + 10];
+	int writer, ret;
+
+	/* The program's descriptor is written through another, which has its own position. */
+	snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
+	writer = open(name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+	if (writer < 0)
+		return -errno;
+	ret = file->engine->show(file->path, writer);
+	close(writer);
+	return ret < 0 ? ret : 0;
+}
+
+static int
+open_attribute(const struct open_file *file, int flags)
+{
+	int fd = memfd_create(file->path + 1, (flags & O_CLOEXEC) != 0 ? MFD_CLOEXEC : 0), ret;
 
 	if (fd < 0)
 		return -errno;
-	ret = place->engine->show(place->path, fd);
-	if (ret < 0) {
-		close(fd);
-		return ret;
-	}
-	fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK);
-	lseek(fd, 0, SEEK_SET);
-	return fd;
+	ret = attribute_refresh(file, fd);
+	if (ret == 0)
+		return fd;
+	close(fd);
+	return ret;
 }
 
 static int
@@ -156,8 +166,12 @@ open_tracked(const struct place *place, int flags)
 		return -ENOMEM;
 	*file = (struct open_file){.references = 1, .info = place->info, .engine = place->engine};
 	memcpy(file->path, place->buffer, sizeof(file->path));
-	fd = S_ISDIR(place->info.mode) ? open_directory(place, flags, &file->listing) :
-					 place->engine->open(place->path, flags, &file->device);
+	if (S_ISDIR(place->info.mode))
+		fd = open_directory(place, flags, &file->listing);
+	else if (S_ISREG(place->info.mode))
+		fd = open_attribute(file, flags);
+	else
+		fd = place->engine->open(place->path, flags, &file->device);
 	if (fd >= 0)
 		return descriptor_add(fd, file);
 	open_file_put(file);
@@ -177,7 +191,7 @@ place_open(const struct place *place, int flags)
 	if ((flags & O_ACCMODE) != O_RDONLY && !S_ISCHR(mode))
 		return S_ISDIR(mode) ? -EISDIR : -EACCES;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	fd = S_ISREG(mode) ? open_attribute(place, flags) : open_tracked(place, flags);
+	fd = open_tracked(place, flags);
 	pthread_setcancelstate(cancel_state, NULL);
 	return fd;
 }
