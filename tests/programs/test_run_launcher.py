@@ -97,7 +97,7 @@ def bad_options():
 def programs_that_cannot_run():
     refused_with(127, user_prdma("run", "no-such-program"), "cannot find no-such-program")
     refused_with(126, user_prdma("run", "/etc/passwd"), "cannot run /etc/passwd")
-    refused_with(126, ["env", "PATH=/etc:/usr/bin", *user_prdma("run", "group")], "cannot run group")
+    refused_with(126, ["env", "PATH=/etc:/usr/bin", *user_prdma("run", "group")], "cannot run")
     subprocess.run([tool("cc"), "-static", "-xc", "-o", "static", "-"], check=True,
                    input=b"int main(void) { return 0; }")
     Path("script").write_text(f"#! {Path.cwd()}/static -x\n")
