@@ -35,6 +35,7 @@ unit_sources = files(
         'support/toy_driver.c',
         'support/toy_stats.c',
 )
+subdir('traffic')
 subdir('lib')
 subdir('drivers')
 subdir('sim')
