@@ -90,6 +90,8 @@ prdma_serve = executable('prdma-serve', 'serve/main.c',
         install: true,
         install_dir: libexec_dir)
 
+mnl = dependency('libmnl')
+
 # A launcher, and a client of the telemetry socket: it links neither libprdma nor DPDK.
 prdma_command = executable('prdma',
         files(
@@ -98,6 +100,7 @@ prdma_command = executable('prdma',
                 'prdma/canvas.c',
                 'prdma/cmd_capture.c',
                 'prdma/cmd_device.c',
+                'prdma/cmd_doctor.c',
                 'prdma/cmd_mad.c',
                 'prdma/cmd_metrics.c',
                 'prdma/cmd_res.c',
@@ -106,7 +109,10 @@ prdma_command = executable('prdma',
                 'prdma/cmd_stat_qp.c',
                 'prdma/cmd_top.c',
                 'prdma/cmd_why.c',
+                'prdma/devlink.c',
                 'prdma/discover.c',
+                'prdma/doctor_rules.c',
+                'prdma/doctor_system.c',
                 'prdma/executable.c',
                 'prdma/filter.c',
                 'prdma/fleet.c',
@@ -124,5 +130,5 @@ prdma_command = executable('prdma',
         c_args: launcher_args,
         include_directories: [app_includes, lib_includes],
         link_with: app_common,
-        dependencies: [dependency('jansson'), dpdk.partial_dependency(compile_args: true)],
+        dependencies: [dependency('jansson'), mnl, dpdk.partial_dependency(compile_args: true)],
         install: true)

@@ -25,5 +25,6 @@ extern const struct command run_command;
 extern const struct command serve_command;
 extern const struct command mad_command;
 extern const struct command cm_command;
+extern const struct command doctor_command;
 
 #endif /* APPS_PRDMA_COMMANDS_H */

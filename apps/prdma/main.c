@@ -35,6 +35,7 @@ static const struct command *const commands[] = {
 	&serve_command,
 	&mad_command,
 	&cm_command,
+	&doctor_command,
 	NULL,
 };
 /* clang-format on */

@@ -19,6 +19,7 @@ programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_
 programs += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
 programs += executable('hook_user', 'hook_user.c')
+programs += shared_module('fake_devlink', 'fake_devlink.c', dependencies: mnl)
 programs += executable('umad_user', 'umad_user.c', dependencies: dependency('libibumad'))
 subdir('verbs')
 programs += [verbs_calls, verbs_link]
@@ -31,6 +32,7 @@ foreach name, suite : {
         'cm': 'programs',
         'commands': 'programs',
         'demo': 'programs',
+        'doctor': 'programs',
         'examples': 'programs',
         'memif': 'programs',
         'metrics': 'programs',
