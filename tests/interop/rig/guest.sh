@@ -16,9 +16,24 @@ copy_libraries() {
 	ldd "$2" | grep -o '/[^ ]* (0x' | cut -d ' ' -f 1 | xargs cp --parents -L -t "$1"
 }
 
+# copy_modules ROOT KERNEL MODULE...: with those that they need. It lists them in ROOT/modules.
+copy_modules() {
+	local root=$1 kernel=$2 modules file
+
+	printf '%s\n' "${@:3}" >"$root/modules"
+	modules=lib/modules/$(ls "$kernel/lib/modules")
+	mkdir -p "$root/$modules"
+	cp "$kernel/$modules/modules.dep" "$root/$modules/"
+	for file in "${@:3}"; do
+		grep "^[^:]*/$file\.ko:" "$kernel/$modules/modules.dep"
+	done | tr -d : | tr ' ' '\n' | sort -u | while read -r file; do
+		install -D -m 644 "$kernel/$modules/$file" "$root/$modules/$file"
+	done
+}
+
 # make_guest_root ROOT KERNEL PROGRAM SOURCE: the files that all guests have.
 make_guest_root() {
-	local root=$1 kernel=$2 program=$3 source=$4 modules file provider
+	local root=$1 kernel=$2 program=$3 source=$4 file provider
 
 	mkdir -p "$root"/{bin,dev,usr/bin}
 	cp "$(command -v busybox)" "$root/bin/"
@@ -36,16 +51,7 @@ make_guest_root() {
 	cp --parents -L -t "$root" /usr/lib/x86_64-linux-gnu/libgcc_s.so.1
 	provider=(/usr/lib/x86_64-linux-gnu/libibverbs/librxe-rdmav*.so)
 	cp --parents -L -t "$root" "${provider[@]}" /etc/libibverbs.d/rxe.driver
-
-	printf '%s\n' "${guest_modules[@]}" >"$root/modules"
-	modules=lib/modules/$(ls "$kernel/lib/modules")
-	mkdir -p "$root/$modules"
-	cp "$kernel/$modules/modules.dep" "$root/$modules/"
-	for file in "${guest_modules[@]}"; do
-		grep "^[^:]*/$file\.ko:" "$kernel/$modules/modules.dep"
-	done | tr -d : | tr ' ' '\n' | sort -u | while read -r file; do
-		install -D -m 644 "$kernel/$modules/$file" "$root/$modules/$file"
-	done
+	copy_modules "$root" "$kernel" "${guest_modules[@]}"
 }
 
 # boot_guest ROOT KERNEL ROLE NUMBER JOB: starts QEMU in the background, in the working directory.
