@@ -9,6 +9,7 @@ install_headers(
         'prdma_common.h',
         'prdma_datagram.h',
         'prdma_device.h',
+        'prdma_embed.h',
         'prdma_event.h',
         'prdma_mad.h',
         'prdma_memory.h',

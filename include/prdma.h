@@ -24,6 +24,7 @@
 #include <prdma_cm.h>
 #include <prdma_datagram.h>
 #include <prdma_device.h>
+#include <prdma_embed.h>
 #include <prdma_event.h>
 #include <prdma_mad.h>
 #include <prdma_memory.h>

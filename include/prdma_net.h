@@ -17,8 +17,9 @@ extern "C" {
 #endif
 
 /**
- * Takes over a stopped ethdev, starts it, and registers a device on it. With "fabric=NAME" the
- * device is on that local fabric instead, and works whether or not the process has started the EAL.
+ * Takes over one or more stopped ethdevs, starts them, and registers a device on them. With
+ * "embed=1" a port stays the application's: see prdma_embed.h. With "fabric=NAME" the device is on
+ * that local fabric instead, and works whether or not the process has started the EAL.
  *
  * @param devargs
  *   Such as "port=0000:03:00.0,addr=192.0.2.1/24,mtu=4200,lanes=2". doc/devargs.md has the keys.
@@ -26,13 +27,26 @@ extern "C" {
 PRDMA_API struct prdma_device *prdma_net_create(const char *devargs);
 
 /**
- * Unregisters a device made by prdma_net_create(), and gives back its ethdev, stopped. The
- * queues' mbuf pool goes, so set them up again before starting the port.
+ * Unregisters a device made by prdma_net_create(), and gives back its ethdevs, stopped. The
+ * queues' mbuf pool goes, so set them up again before starting a port. An embedded port is left as
+ * it is.
  *
  * Objects that are still open are logged with their owners, and their QPs enter the error state.
  * They stay valid until destroyed, and the device's memory goes with the last reference.
+ *
+ * A device whose last port is unplugged does all of that by itself, and raises
+ * IBV_EVENT_DEVICE_FATAL. This call then only drops its maker's reference.
  */
 PRDMA_API int prdma_net_destroy(struct prdma_device *dev);
+
+/**
+ * Stops a port's ethdev, for a change that needs it stopped. Lanes may go on being polled. To QPs
+ * it is a link that is down, and they ride out a pause that is shorter than their retries.
+ */
+PRDMA_API int prdma_net_stop_port(struct prdma_device *dev, uint8_t port);
+
+/** Starts it again, with its filters and flow rules. */
+PRDMA_API int prdma_net_start_port(struct prdma_device *dev, uint8_t port);
 
 /**
  * Fixes a neighbour's Ethernet address, for a peer or gateway that does not answer ARP or

@@ -24,6 +24,8 @@ struct prdma_link_status {
 	uint8_t mac[6];
 	uint32_t mtu;
 	uint32_t megabits; /**< 0 if unknown. */
+	/** What prdma uses of the PMD, as in "isolated,rss,tx-checksum". doc/mlx5.md has all. */
+	char features[128];
 };
 
 PRDMA_API int prdma_query_link(struct prdma_device *dev, uint8_t port,
@@ -63,6 +65,7 @@ struct prdma_lane_status {
 	uint64_t last_poll_ns; /**< How long ago it began. */
 	uint64_t rx_bursts[PRDMA_BURST_SIZES];
 	uint64_t tx_bursts[PRDMA_BURST_SIZES];
+	uint32_t port; /**< The one that it serves. */
 };
 
 PRDMA_API int prdma_query_lane(struct prdma_device *dev, unsigned int lane,
@@ -87,6 +90,8 @@ struct prdma_qp_status {
 	/** The condition in a sentence. For a QP that failed, it is prdma_qp_error_cause()'s. */
 	char reason[PRDMA_CAUSE_SIZE];
 	char advice[PRDMA_CAUSE_SIZE]; /**< What to try; empty if nothing is wrong. */
+
+	uint32_t rate_kbps; /**< To which its limit or congestion holds it; 0 if neither does. */
 };
 
 /** Says why a QP has failed or is not moving, or that all is well. */

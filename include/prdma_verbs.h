@@ -99,7 +99,11 @@ struct prdma_qp_init_attr {
 	struct ibv_qp_cap cap; /**< What is wanted; on return, what was given. */
 	int sq_sig_all;
 	void *qp_context;
-	uint32_t lane; /**< With PRDMA_QP_INIT_LANE. Without, QPs are spread over the lanes. */
+	/**
+	 * With PRDMA_QP_INIT_LANE. Without, QPs are spread over the lanes of their port, so on a
+	 * device with several ports prdma_qp_lane() holds only from INIT on.
+	 */
+	uint32_t lane;
 	struct prdma_srq *srq;	 /**< With PRDMA_QP_INIT_SRQ, for RC, UC and UD. */
 	struct prdma_xrcd *xrcd; /**< With PRDMA_QP_INIT_XRCD, which XRC_RECV needs. */
 	/**
@@ -121,6 +125,9 @@ PRDMA_API int prdma_destroy_qp(struct prdma_qp *qp);
  *
  * The peer is ah_attr.grh.dgid, with is_global set. Its Ethernet address is resolved in the
  * background, so the call does not wait for the network.
+ *
+ * IBV_QP_RATE_LIMIT may go with any change to RTR or RTS, RTS to RTS included. It holds the QP's
+ * frames, READ responses too, to rate_limit kb/s; 0 lifts the limit.
  */
 PRDMA_API int prdma_modify_qp(struct prdma_qp *qp, const struct ibv_qp_attr *attr, int mask);
 

@@ -5,14 +5,17 @@
 #ifndef NET_RDMA_ATTACH_H
 #define NET_RDMA_ATTACH_H
 
-/* What lies beneath a device's lanes: an ethdev, the local fabric, or both when it serves one. */
+/* What lies beneath a device's lanes: ethdevs, the local fabric, or one that serves the other. */
 
 #include "device.h"
 
-int net_attach(struct net_device *dev, uint16_t port_id);
+int net_attach(struct net_device *dev);
 
 /* The lanes do nothing from here on. It may be called again, and after net_attach() has failed. */
 void net_detach(struct net_device *dev);
+
+/* net_detach(), and the end of every QP, which the program is told of once. */
+void net_end(struct net_device *dev, const char *cause);
 
 /* Now and then, from lane 0, with no lock held. */
 void net_watch_link(struct net_device *dev, uint64_t now);

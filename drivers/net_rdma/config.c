@@ -16,7 +16,8 @@
 #include "wire/headers.h"
 
 enum {
-	MAX_VLAN = 4094
+	MAX_VLAN = 4094,
+	CHOICES = 3,
 };
 
 struct key {
@@ -26,16 +27,25 @@ struct key {
 	uint32_t fallback;
 	uint32_t least;
 	uint32_t most;
+	const char *const *words; /* of a choice */
 	bool repeats;
+	bool of_port;
 };
 
 #define REFUSE_VALUE(key, value, format, ...) \
 	REFUSE(EINVAL, "devargs: %s=%.64s: " format, (key)->name, value, ##__VA_ARGS__)
 
+/* The one that keys now apply to. */
+static struct port_config *
+last_port(struct net_config *config)
+{
+	return &config->ports[config->port_count - 1];
+}
+
 static void *
 member(struct net_config *config, const struct key *key)
 {
-	return RTE_PTR_ADD(config, key->offset);
+	return RTE_PTR_ADD(key->of_port ? (void *)last_port(config) : config, key->offset);
 }
 
 /* Plain decimal only: strtoul() alone would also take signs and spaces. */
@@ -107,8 +117,9 @@ parse_fabric(struct net_config *config, const struct key *key, const char *value
 static int
 parse_mac(struct net_config *config, const struct key *key, const char *value)
 {
-	if (rte_ether_unformat_addr(value, &config->mac) != 0 ||
-	    !rte_is_valid_assigned_ether_addr(&config->mac))
+	struct rte_ether_addr *mac = member(config, key);
+
+	if (rte_ether_unformat_addr(value, mac) != 0 || !rte_is_valid_assigned_ether_addr(mac))
 		return REFUSE_VALUE(key, value,
 				    "give a unicast address, such as 02:00:00:00:00:01");
 	return 0;
@@ -149,7 +160,8 @@ read_local_address(const char *value, struct local_address *address)
 static int
 parse_address(struct net_config *config, const struct key *key, const char *value)
 {
-	struct local_address *address = &config->addresses[config->address_count];
+	struct port_config *port = last_port(config);
+	struct local_address *address = &port->addresses[port->address_count];
 
 	if (!read_local_address(value, address))
 		return REFUSE_VALUE(key, value,
@@ -158,17 +170,18 @@ parse_address(struct net_config *config, const struct key *key, const char *valu
 				    MAX_VLAN);
 	if (!ip_is_unicast(&address->ip))
 		return REFUSE_VALUE(key, value, "give a unicast address");
-	for (unsigned int i = 0; i < config->address_count; i++)
-		if (ip_equal(&config->addresses[i].ip, &address->ip))
+	for (unsigned int i = 0; i < port->address_count; i++)
+		if (ip_equal(&port->addresses[i].ip, &address->ip))
 			return REFUSE_VALUE(key, value, "that address is given twice: keep one");
-	config->address_count++;
+	port->address_count++;
 	return 0;
 }
 
 static int
 parse_gateway(struct net_config *config, const struct key *key, const char *value)
 {
-	struct ip_address *ip = &config->gateways[config->gateway_count++];
+	struct port_config *port = last_port(config);
+	struct ip_address *ip = &port->gateways[port->gateway_count++];
 
 	if (!ip_parse(ip, value) || !ip_is_unicast(ip))
 		return REFUSE_VALUE(key, value, "give a unicast address, as in 192.0.2.254");
@@ -178,7 +191,8 @@ parse_gateway(struct net_config *config, const struct key *key, const char *valu
 static int
 parse_neighbour(struct net_config *config, const struct key *key, const char *value)
 {
-	struct fixed_neighbour *neighbour = &config->neighbours[config->neighbour_count++];
+	struct port_config *port = last_port(config);
+	struct fixed_neighbour *neighbour = &port->neighbours[port->neighbour_count++];
 	const char *rest = read_address(value, "@", &neighbour->ip);
 
 	if (rest == NULL || *rest != '@' || rte_ether_unformat_addr(rest + 1, &neighbour->mac) != 0)
@@ -186,45 +200,65 @@ parse_neighbour(struct net_config *config, const struct key *key, const char *va
 	return 0;
 }
 
+/* Stores the word's place in the key's list. */
 static int
-parse_icrc(struct net_config *config, const struct key *key, const char *value)
+parse_choice(struct net_config *config, const struct key *key, const char *value)
 {
-	static const char *const names[] = {
-		[ICRC_CHECK] = "check",
-		[ICRC_IGNORE] = "ignore",
-		[ICRC_ABSENT] = "absent",
-	};
+	uint32_t *choice = member(config, key);
 
-	for (config->icrc = 0; config->icrc < RTE_DIM(names); config->icrc++)
-		if (strcmp(value, names[config->icrc]) == 0)
+	for (*choice = 0; *choice < CHOICES; ++*choice)
+		if (strcmp(value, key->words[*choice]) == 0)
 			return 0;
-	return REFUSE_VALUE(key, value, "give check, ignore or absent");
+	return REFUSE_VALUE(key, value, "give %s, %s or %s", key->words[0], key->words[1],
+			    key->words[2]);
 }
 
 /* clang-format off */
 #define MEMBER(name, parser) #name, parser, offsetof(struct net_config, name)
 #define NUMBER(name, fallback, least, most) {MEMBER(name, parse_number), fallback, least, most}
 #define TEXT(name) {MEMBER(name, parse_text), .most = RTE_SIZEOF_FIELD(struct net_config, name)}
+#define WORDS(...) .words = (const char *const[CHOICES]){__VA_ARGS__}
 
+#define PORT_MEMBER(name, parser) #name, parser, offsetof(struct port_config, name), .of_port = true
+#define PORT_NUMBER(name, usual, low, high) \
+	{PORT_MEMBER(name, parse_number), .fallback = (usual), .least = (low), .most = (high)}
+#define PORT_TEXT(name) \
+	{PORT_MEMBER(name, parse_text), .most = RTE_SIZEOF_FIELD(struct port_config, name)}
+#define PORT_LIST(name, parser) {name, parser, .repeats = true, .of_port = true}
+
+/* The first of a choice's words is its default. */
 static const struct key keys[] = {
-	TEXT(port),
+	PORT_TEXT(port),
+	PORT_LIST("addr", parse_address),
+	PORT_LIST("gateway", parse_gateway),
+	PORT_LIST("neighbour", parse_neighbour),
+	{PORT_MEMBER(mac, parse_mac)},
+	PORT_NUMBER(lanes,	1,	 1,	NET_MAX_LANES),
+	PORT_NUMBER(mtu,	0,	 256 + ROCE_MTU_OVERHEAD, LINK_MAX_MTU),
+	PORT_NUMBER(force_mtu,	0,	 0,	1),
+	PORT_NUMBER(ping,	1,	 0,	1),
+	{PORT_MEMBER(arp, parse_choice), WORDS("on", "watch", "off")},
+	PORT_NUMBER(embed,	0,	 0,	1),
+	{PORT_MEMBER(isolate, parse_choice), WORDS("auto", "on", "off")},
+	PORT_NUMBER(offload,	1,	 0,	1),
+	PORT_NUMBER(zero_copy,	1024,	 0,	4096),
+	PORT_TEXT(pool),
+	PORT_NUMBER(mbufs,	0,	 1,	1 << 24),
+	PORT_NUMBER(rxd,	512,	 1,	1 << 15),
+	PORT_NUMBER(txd,	512,	 1,	1 << 15),
+
 	{MEMBER(fabric, parse_fabric)},
 	{MEMBER(serve, parse_fabric)},
 	TEXT(name),
-	{"addr", parse_address, .repeats = true},
-	{"gateway", parse_gateway, .repeats = true},
-	{"neighbour", parse_neighbour, .repeats = true},
-	{"icrc", parse_icrc},
-	{"mac", parse_mac},
-	NUMBER(lanes,		1,	 1,	NET_MAX_LANES),
-	NUMBER(mtu,		0,	 256 + ROCE_MTU_OVERHEAD, LINK_MAX_MTU),
-	NUMBER(force_mtu,	0,	 0,	1),
-	NUMBER(ping,		1,	 0,	1),
-	NUMBER(mbufs,		0,	 1,	1 << 24),
-	NUMBER(rxd,		512,	 1,	1 << 15),
-	NUMBER(txd,		512,	 1,	1 << 15),
+	{MEMBER(icrc, parse_choice), WORDS("check", "ignore", "absent")},
 	NUMBER(lid,		0,	 0,	0xbfff),
 	NUMBER(window,		128,	 2,	1 << 16),
+	NUMBER(ecn,		1,	 0,	1),
+	NUMBER(cnp_dscp,	48,	 0,	63),
+	NUMBER(cnp_interval,	50,	 0,	1000 * 1000),
+	NUMBER(dcqcn_period,	55,	 1,	1000 * 1000),
+	NUMBER(dcqcn_step,	5,	 1,	100 * 1000),
+	NUMBER(dcqcn_min_rate,	10,	 1,	100 * 1000),
 	{MEMBER(drop_rx, parse_percent)},
 	{MEMBER(drop_tx, parse_percent)},
 	{MEMBER(reorder, parse_percent)},
@@ -257,15 +291,41 @@ static const struct key keys[] = {
 };
 /* clang-format on */
 
+/* All of them would not fit a line, so it names those that start alike. */
 static int
 refuse_unknown(const char *name)
 {
-	char known[512];
-	size_t used = 0;
+	char alike[128] = "";
+	size_t used = 0, shared = strncmp(name, "max_", 4) == 0 ? 5 : 1;
 
-	for (unsigned int i = 0; i < RTE_DIM(keys) && used < sizeof(known); i++)
-		used += snprintf(known + used, sizeof(known) - used, " %s", keys[i].name);
-	return REFUSE(EINVAL, "devargs: unknown key \"%.32s\"; the keys are%s", name, known);
+	for (unsigned int i = 0; i < RTE_DIM(keys) && used < sizeof(alike); i++)
+		if (strncmp(keys[i].name, name, shared) == 0 &&
+		    (shared > 1 || strncmp(keys[i].name, "max_", 4) != 0))
+			used += snprintf(alike + used, sizeof(alike) - used, "%s, ", keys[i].name);
+	return REFUSE(EINVAL, "devargs: unknown key \"%.32s\": try %s%sone from doc/devargs.md",
+		      name, alike, used != 0 ? "or " : "");
+}
+
+static void
+set_defaults(struct net_config *config, bool of_port)
+{
+	for (const struct key *key = keys; key < keys + RTE_DIM(keys); key++)
+		if (key->parse == parse_number && key->of_port == of_port)
+			*(uint32_t *)member(config, key) = key->fallback;
+}
+
+static int
+begin_port(struct net_config *config, unsigned int *seen)
+{
+	if (config->port_count == NET_MAX_PORTS)
+		return REFUSE(EINVAL, "devargs: a device has at most %d ports: make another device",
+			      NET_MAX_PORTS);
+	config->port_count++;
+	set_defaults(config, true);
+	for (unsigned int k = 0; k < RTE_DIM(keys); k++)
+		if (keys[k].of_port)
+			seen[k] = 0;
+	return 0;
 }
 
 static int
@@ -273,6 +333,7 @@ parse_pairs(struct net_config *config, const struct rte_kvargs *list)
 {
 	unsigned int seen[RTE_DIM(keys)] = {0};
 
+	begin_port(config, seen);
 	for (unsigned int i = 0; i < list->count; i++) {
 		const struct rte_kvargs_pair *pair = &list->pairs[i];
 		unsigned int k = 0;
@@ -285,6 +346,8 @@ parse_pairs(struct net_config *config, const struct rte_kvargs *list)
 		if (pair->value == NULL || pair->value[0] == '\0')
 			return REFUSE(EINVAL, "devargs: %s has no value: write %s=VALUE", pair->key,
 				      pair->key);
+		if (seen[k] && strcmp(pair->key, "port") == 0 && begin_port(config, seen) != 0)
+			return -EINVAL;
 		if (seen[k] && !keys[k].repeats)
 			return REFUSE(EINVAL, "devargs: %s is given twice: keep one", pair->key);
 		if (seen[k]++ == NET_MAX_ADDRESSES)
@@ -299,7 +362,7 @@ parse_pairs(struct net_config *config, const struct rte_kvargs *list)
 }
 
 static int
-check_gateway(const struct net_config *config, const struct ip_address *gateway)
+check_gateway(const struct port_config *config, const struct ip_address *gateway)
 {
 	bool reachable = false;
 
@@ -320,54 +383,89 @@ check_gateway(const struct net_config *config, const struct ip_address *gateway)
 static int
 check_fabric(const struct net_config *config)
 {
-	if (config->port[0] != '\0' || config->serve[0] != '\0' || config->address_count != 0 ||
-	    config->gateway_count != 0 || config->mtu != 0 ||
-	    !rte_is_zero_ether_addr(&config->mac) || config->icrc != ICRC_CHECK)
+	const struct port_config *port = config->ports;
+
+	if (port->port[0] != '\0' || config->serve[0] != '\0' || port->address_count != 0 ||
+	    port->gateway_count != 0 || port->mtu != 0 || !rte_is_zero_ether_addr(&port->mac) ||
+	    port->embed || config->icrc != ICRC_CHECK)
 		return REFUSE(EINVAL, "devargs: a fabric has its own link: leave out port, serve, "
-				      "addr, gateway, mtu, mac and icrc");
+				      "addr, gateway, mtu, mac, embed and icrc");
 	return 0;
+}
+
+static int
+check_port(const struct port_config *port)
+{
+	int ret = 0;
+
+	if (port->port[0] == '\0')
+		return REFUSE(
+			EINVAL,
+			"devargs: no port: add port=NAME, the ethdev's name or id, or fabric=NAME");
+	if (port->address_count == 0)
+		return REFUSE(EINVAL,
+			      "devargs: no address: add one after port=%s, as in addr=192.0.2.1/24",
+			      port->port);
+	if (port->force_mtu != 0 && port->mtu == 0)
+		return REFUSE(EINVAL, "devargs: force_mtu has no MTU to force: add mtu=BYTES");
+	if (port->embed && port->isolate == ISOLATE_ON)
+		return REFUSE(EINVAL, "devargs: an embedded port's flow rules are the "
+				      "application's: leave out isolate");
+	if (port->pool[0] != '\0' && port->mbufs != 0)
+		return REFUSE(EINVAL, "devargs: pool=%s has its own size: leave out mbufs",
+			      port->pool);
+	for (unsigned int i = 0; i < port->gateway_count && ret == 0; i++)
+		ret = check_gateway(port, &port->gateways[i]);
+	return ret;
+}
+
+static int
+check_device(struct net_config *config)
+{
+	bool serves = config->serve[0] != '\0';
+	int ret = 0;
+
+	for (unsigned int i = 0; i < config->port_count; i++)
+		config->lanes += config->ports[i].lanes;
+	if (config->lanes > NET_MAX_LANES)
+		return REFUSE(EINVAL, "devargs: the ports have %u lanes in all: give at most %d",
+			      config->lanes, NET_MAX_LANES);
+	if (config->lanes > 1 &&
+	    (config->fabric[0] != '\0' || serves || impairment_is_wanted(config)))
+		return REFUSE(EINVAL, "devargs: fabric, serve, reorder, corrupt and delay have one "
+				      "lane: leave out lanes, and further ports");
+	if (config->fabric[0] != '\0')
+		return check_fabric(config);
+	if (serves && config->icrc != ICRC_CHECK)
+		return REFUSE(EINVAL,
+			      "devargs: a fabric's members check every ICRC: leave out icrc");
+	if (serves && (config->ports->embed || config->ports->isolate == ISOLATE_ON))
+		return REFUSE(EINVAL, "devargs: serve needs all of its port: leave out embed and "
+				      "isolate");
+	/* Members get the frames as bytes alone, and speak ARP for themselves. */
+	if (serves) {
+		config->ports->offload = 0;
+		config->ports->isolate = ISOLATE_OFF;
+	}
+	for (unsigned int i = 0; i < config->port_count && ret == 0; i++)
+		ret = check_port(&config->ports[i]);
+	return ret;
 }
 
 int
 net_config_parse(struct net_config *config, const char *devargs)
 {
-	struct rte_kvargs *list;
+	struct rte_kvargs *list = rte_kvargs_parse(devargs != NULL ? devargs : "", NULL);
 	int ret;
 
-	*config = (struct net_config){.name = "prdma%d"};
-	for (unsigned int i = 0; i < RTE_DIM(keys); i++)
-		if (keys[i].parse == parse_number)
-			*(uint32_t *)member(config, &keys[i]) = keys[i].fallback;
-
-	list = rte_kvargs_parse(devargs != NULL ? devargs : "", NULL);
 	if (list == NULL)
 		return REFUSE(EINVAL,
 			      "devargs: cannot read \"%.64s\": write up to %d of key=value, with "
 			      "commas between",
 			      devargs, RTE_KVARGS_MAX);
+	*config = (struct net_config){.name = "prdma%d"};
+	set_defaults(config, false);
 	ret = parse_pairs(config, list);
 	rte_kvargs_free(list);
-	if (ret != 0)
-		return ret;
-
-	if (config->lanes > 1 &&
-	    (config->fabric[0] != '\0' || config->serve[0] != '\0' || impairment_is_wanted(config)))
-		return REFUSE(EINVAL, "devargs: fabric, serve, reorder, corrupt and delay have one "
-				      "lane: leave out lanes");
-	if (config->fabric[0] != '\0')
-		return check_fabric(config);
-	if (config->serve[0] != '\0' && config->icrc != ICRC_CHECK)
-		return REFUSE(EINVAL,
-			      "devargs: a fabric's members check every ICRC: leave out icrc");
-	if (config->port[0] == '\0')
-		return REFUSE(
-			EINVAL,
-			"devargs: no port: add port=NAME, the ethdev's name or id, or fabric=NAME");
-	if (config->address_count == 0)
-		return REFUSE(EINVAL, "devargs: no address: add one, as in addr=192.0.2.1/24");
-	if (config->force_mtu != 0 && config->mtu == 0)
-		return REFUSE(EINVAL, "devargs: force_mtu has no MTU to force: add mtu=BYTES");
-	for (unsigned int i = 0; i < config->gateway_count && ret == 0; i++)
-		ret = check_gateway(config, &config->gateways[i]);
-	return ret;
+	return ret != 0 ? ret : check_device(config);
 }

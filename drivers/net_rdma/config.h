@@ -8,12 +8,14 @@
 /* A device's settings, as read from its devargs. doc/devargs.md describes each. */
 
 #include <rte_ether.h>
+#include <rte_mempool.h>
 
 #include <prdma_common.h>
 
 #include "wire/address.h"
 
 enum {
+	NET_MAX_PORTS = 8,
 	NET_MAX_LANES = 64,
 	NET_MAX_SGE = 32,
 	NET_MAX_ADDRESSES = 16,
@@ -48,29 +50,59 @@ enum icrc_policy {
 	ICRC_ABSENT, /* packets end without them */
 };
 
-struct net_config {
-	char name[2 * PRDMA_NAME_SIZE];
-	char port[NET_PORT_NAME_SIZE];
-	char fabric[NET_FABRIC_NAME_SIZE];
-	char serve[NET_FABRIC_NAME_SIZE];
-	struct rte_ether_addr mac; /* zero for the port's own */
+/* Who speaks ARP and neighbour discovery for a port's addresses. */
+enum arp_policy {
+	ARP_ON,
+	ARP_WATCH, /* the application answers; we ask, and overhear */
+	ARP_OFF,
+};
+
+enum isolation_policy {
+	ISOLATE_AUTO,
+	ISOLATE_ON,
+	ISOLATE_OFF,
+};
+
+struct port_config {
+	char port[NET_PORT_NAME_SIZE]; /* empty on a fabric */
+	struct rte_ether_addr mac;     /* zero for the port's own */
 	struct local_address addresses[NET_MAX_ADDRESSES];
 	uint32_t address_count;
 	struct ip_address gateways[NET_MAX_ADDRESSES];
 	uint32_t gateway_count;
 	struct fixed_neighbour neighbours[NET_MAX_ADDRESSES];
 	uint32_t neighbour_count;
-	enum icrc_policy icrc;
 
 	uint32_t lanes;
 	uint32_t mtu; /* 0 for the port's own */
 	uint32_t force_mtu;
 	uint32_t ping;
+	uint32_t arp; /* enum arp_policy */
+
+	uint32_t embed;
+	uint32_t isolate; /* enum isolation_policy */
+	uint32_t offload;
+	uint32_t zero_copy;
+	char pool[RTE_MEMPOOL_NAMESIZE];
 	uint32_t mbufs; /* 0 to work it out */
 	uint32_t rxd;
 	uint32_t txd;
+};
+
+struct net_config {
+	char name[2 * PRDMA_NAME_SIZE];
+	char fabric[NET_FABRIC_NAME_SIZE];
+	char serve[NET_FABRIC_NAME_SIZE];
+	uint32_t icrc; /* enum icrc_policy */
 	uint32_t window;
 	uint32_t lid;
+
+	uint32_t ecn;
+	uint32_t cnp_dscp;
+	uint32_t cnp_interval;
+	uint32_t dcqcn_period;
+	uint32_t dcqcn_step;
+	uint32_t dcqcn_min_rate;
 
 	double drop_rx;
 	double drop_tx;
@@ -103,6 +135,10 @@ struct net_config {
 	uint32_t mad_recv_queue;
 	uint32_t mad_pool;
 	uint32_t mad_jumbo_pool;
+
+	uint32_t lanes; /* of all ports */
+	uint32_t port_count;
+	struct port_config ports[NET_MAX_PORTS];
 };
 
 int net_config_parse(struct net_config *config, const char *devargs);

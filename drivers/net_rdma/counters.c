@@ -45,12 +45,10 @@ net_has_stat_named(const char *name)
 }
 
 void
-net_sum_lanes(struct net_device *dev, uint64_t *totals)
+net_sum_lanes(struct lane *lanes, unsigned int count, uint64_t *totals)
 {
 	memset(totals, 0, STAT_COUNT * sizeof(*totals));
-	for (unsigned int i = 0; i < dev->core.lanes; i++) {
-		struct lane *lane = &dev->lanes[i];
-
+	for (struct lane *lane = lanes; lane < lanes + count; lane++) {
 		lane_lock(lane);
 		for (unsigned int stat = 0; stat < STAT_COUNT; stat++)
 			totals[stat] += lane->stats[stat];
@@ -69,17 +67,18 @@ make_set(const struct prdma_device *dev, const struct prdma_stat_desc *descs, un
 int
 net_alloc_stats(struct prdma_device *core, uint8_t port, struct prdma_hw_stats **set)
 {
-	struct net_device *dev = net_device_of(core);
-	const struct xstats *xstats = &dev->xstats;
-	unsigned int count = PORT_SET + xstats->count + RTE_DIM(optional_sources);
 	struct prdma_stat_desc *descs;
+	const struct xstats *xstats;
+	unsigned int count;
 
 	if (port == PRDMA_WHOLE_DEVICE)
 		return make_set(core, lane_descs + PORT_SET, DEVICE_SET, set);
+	xstats = &net_port_of(core, port)->xstats;
+	count = PORT_SET + xstats->count + RTE_DIM(optional_sources);
 	descs = prdma_mem_alloc("a port's counters", count * sizeof(*descs), core->numa_node);
 	if (descs == NULL)
 		return -ENOMEM;
-	dev->stat_descs = descs;
+	net_port_of(core, port)->stat_descs = descs;
 
 	memcpy(descs, lane_descs, PORT_SET * sizeof(*descs));
 	for (unsigned int i = 0; i < xstats->count; i++)
@@ -100,25 +99,27 @@ read_optional(uint64_t *readings, const uint64_t *totals)
 }
 
 int
-net_read_stats(struct prdma_device *core, uint8_t port, uint64_t *readings)
+net_read_stats(struct prdma_device *core, uint8_t number, uint64_t *readings)
 {
-	struct net_device *dev = net_device_of(core);
 	uint64_t totals[STAT_COUNT];
+	struct net_port *port;
 
-	net_sum_lanes(dev, totals);
-	if (port == PRDMA_WHOLE_DEVICE) {
+	if (number == PRDMA_WHOLE_DEVICE) {
+		net_sum_lanes(net_device_of(core)->lanes, core->lanes, totals);
 		memcpy(readings, totals + PORT_STAT_COUNT, DEVICE_SET * sizeof(*totals));
 		return 0;
 	}
+	port = net_port_of(core, number);
+	net_sum_lanes(port->lanes, port->lane_count, totals);
 	memcpy(readings, totals + FIRST_STAT, PORT_SET * sizeof(*totals));
-	read_optional(readings + PORT_SET + dev->xstats.count, totals);
+	read_optional(readings + PORT_SET + port->xstats.count, totals);
 	return 0;
 }
 
 int
-net_read_pmd_stats(struct prdma_device *core, uint8_t port __rte_unused, uint64_t *readings)
+net_read_pmd_stats(struct prdma_device *core, uint8_t port, uint64_t *readings)
 {
-	return xstats_read(&net_device_of(core)->xstats, readings + PORT_SET);
+	return xstats_read(&net_port_of(core, port)->xstats, readings + PORT_SET);
 }
 
 /* Adds a QP's counts to "sums", or with a sign of -1 takes them off. */
@@ -127,7 +128,7 @@ add_qp(uint64_t *sums, struct prdma_qp *core, int sign)
 {
 	struct net_qp *qp = net_qp_of(core);
 
-	lane_lock(qp->lane);
+	qp_lock(qp);
 	for (unsigned int stat = 0; stat < QP_STAT_COUNT; stat++)
 		sums[stat] += qp->stats[stat] * sign;
 	lane_unlock(qp->lane);

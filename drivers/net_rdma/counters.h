@@ -22,7 +22,7 @@ const char *net_stat_name(enum net_stat stat);
 bool net_has_stat_named(const char *name);
 
 /* "totals" has STAT_COUNT entries. */
-void net_sum_lanes(struct net_device *dev, uint64_t *totals);
+void net_sum_lanes(struct lane *lanes, unsigned int count, uint64_t *totals);
 
 int net_alloc_stats(struct prdma_device *core, uint8_t port, struct prdma_hw_stats **set);
 int net_read_stats(struct prdma_device *core, uint8_t port, uint64_t *readings);

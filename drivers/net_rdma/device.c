@@ -4,18 +4,18 @@
 
 /* Creating and destroying a device, and its table of operations. */
 
-#include <rte_cycles.h>
-
 #include <prdma_net.h>
 
 #include "attach.h"
 #include "base/eal.h"
 #include "counters.h"
+#include "embed/hooks.h"
 #include "fabric/fabric.h"
 #include "link/ethdev.h"
 #include "query.h"
 #include "transport/datagram.h"
 #include "transport/qp.h"
+#include "unplug.h"
 
 void
 net_pass_lanes(struct net_device *dev)
@@ -55,51 +55,44 @@ net_poll(struct net_device *dev, unsigned int lane, uint64_t now)
 	return moved;
 }
 
-/* The one place that reads a clock. */
-static inline uint64_t
-read_clock(const struct net_device *dev)
-{
-	return (unsigned __int128)rte_rdtsc() * dev->ns_per_tick >> 32;
-}
-
 static int
 poll_lane(struct prdma_device *core, unsigned int lane)
 {
-	return net_poll(net_device_of(core), lane, read_clock(net_device_of(core)));
+	return net_poll(net_device_of(core), lane, net_clock(net_device_of(core)));
 }
 
 static int
 query_clock(struct prdma_device *core, uint64_t *ns)
 {
-	*ns = read_clock(net_device_of(core));
+	*ns = net_clock(net_device_of(core));
 	return 0;
 }
 
 static int
-add_tap(struct prdma_device *core, uint8_t port __rte_unused, prdma_tap_t show, void *arg)
+add_tap(struct prdma_device *core, uint8_t number, prdma_tap_t show, void *arg)
 {
-	struct net_device *dev = net_device_of(core);
+	struct net_port *port = net_port_of(core, number);
 	bool added = true;
 
-	net_lock_lanes(dev);
-	for (unsigned int i = 0; i < core->lanes; i++)
-		added &= tap_add(&dev->lanes[i].tap, (struct watcher){show, arg});
-	net_unlock_lanes(dev);
+	net_lock_lanes(port->dev);
+	for (unsigned int i = 0; i < port->lane_count; i++)
+		added &= tap_add(&port->lanes[i].tap, (struct watcher){show, arg});
+	net_unlock_lanes(port->dev);
 	return added ? 0 :
 		       REFUSE(ENOSPC, "%s: the port has %d taps already", core->name,
 			      PRDMA_MAX_TAPS);
 }
 
 static int
-remove_tap(struct prdma_device *core, uint8_t port __rte_unused, prdma_tap_t show, void *arg)
+remove_tap(struct prdma_device *core, uint8_t number, prdma_tap_t show, void *arg)
 {
-	struct net_device *dev = net_device_of(core);
+	struct net_port *port = net_port_of(core, number);
 	bool removed = true;
 
-	net_lock_lanes(dev);
-	for (unsigned int i = 0; i < core->lanes; i++)
-		removed &= tap_remove(&dev->lanes[i].tap, (struct watcher){show, arg});
-	net_unlock_lanes(dev);
+	net_lock_lanes(port->dev);
+	for (unsigned int i = 0; i < port->lane_count; i++)
+		removed &= tap_remove(&port->lanes[i].tap, (struct watcher){show, arg});
+	net_unlock_lanes(port->dev);
 	return removed ? 0 : REFUSE(ENOENT, "%s: the port has no such tap", core->name);
 }
 
@@ -109,15 +102,14 @@ release(struct prdma_device *core)
 	struct net_device *dev = net_device_of(core);
 
 	net_detach(dev);
-	xstats_fini(&dev->xstats);
-	prdma_mem_free(dev->stat_descs);
+	FOREACH_PORT(port, dev)
+		net_port_fini(port);
 	dm_arena_fini(&dev->arena);
-	group_table_fini(&dev->groups);
 	id_table_fini(&dev->xrc_srqs);
 	id_table_fini(&dev->keys);
 	id_table_fini(&dev->qps);
-	netif_fini(&dev->netif);
 	prdma_mem_free(dev->lanes);
+	pthread_mutex_destroy(&dev->hooks_lock);
 	pthread_rwlock_destroy(&dev->fabric_lock);
 	pthread_mutex_destroy(&dev->port_lock);
 }
@@ -184,6 +176,7 @@ static const struct prdma_driver_ops net_ops = {
 	.query_qp_status = net_query_qp_status,
 	.post_send = net_post_send,
 	.post_send_bulk = net_post_send_bulk,
+	.post_send_mbufs = net_post_send_mbufs,
 	.post_recv = net_post_recv,
 	.create_srq = net_create_srq,
 	.destroy_srq = net_destroy_srq,
@@ -198,10 +191,29 @@ static const struct prdma_driver_ops net_ops = {
 };
 
 static int
-build(struct net_device *dev, uint16_t port_id)
+set_up_lanes(struct net_device *dev)
 {
 	const struct net_config *config = &dev->config;
-	int node = dev->core.numa_node;
+	struct lane *lane;
+
+	dev->lanes = lane = prdma_mem_alloc("a device's lanes", config->lanes * sizeof(*lane),
+					    dev->core.numa_node);
+	if (lane == NULL)
+		return -ENOMEM;
+	FOREACH_PORT(port, dev) {
+		for (port->lanes = lane; lane < port->lanes + port->lane_count; lane++) {
+			lane_init(lane, port);
+			lane->tap.random = (uint64_t)config->seed << 32 | lane->index;
+			tap_set_loss(&lane->tap, config->drop_rx, config->drop_tx);
+		}
+	}
+	return 0;
+}
+
+static int
+build(struct net_device *dev)
+{
+	const struct net_config *config = &dev->config;
 
 	dev->core.lanes = config->lanes;
 	dev->core.qp_types = 1U << IBV_QPT_RC | 1U << IBV_QPT_UC | 1U << IBV_QPT_UD |
@@ -219,13 +231,12 @@ build(struct net_device *dev, uint16_t port_id)
 	dev->ns_per_tick = (SECONDS(1) << 32) / eal_tsc_hz();
 	pthread_mutex_init(&dev->port_lock, NULL);
 	pthread_rwlock_init(&dev->fabric_lock, NULL);
-	pthread_mutex_init(&dev->xstats.lock, NULL);
-	netif_init(&dev->netif, config, node);
-	group_table_init(&dev->groups);
+	pthread_mutex_init(&dev->hooks_lock, NULL);
+	FOREACH_PORT(port, dev)
+		net_port_init(port, dev);
 	dm_arena_init(&dev->arena, config->max_dm);
 
-	dev->lanes = prdma_mem_alloc("a device's lanes", config->lanes * sizeof(*dev->lanes), node);
-	if (dev->lanes == NULL || id_table_init(&dev->qps, dev, IDS_IN_TURN) != 0 ||
+	if (set_up_lanes(dev) != 0 || id_table_init(&dev->qps, dev, IDS_IN_TURN) != 0 ||
 	    id_table_init(&dev->xrc_srqs, dev, IDS_IN_TURN) != 0 ||
 	    id_table_init(&dev->keys, dev, IDS_AT_RANDOM) != 0)
 		return -ENOMEM;
@@ -233,18 +244,11 @@ build(struct net_device *dev, uint16_t port_id)
 	if (config->mad)
 		id_table_start_anywhere(&dev->qps);
 
-	for (unsigned int i = 0; i < config->lanes; i++) {
-		struct lane *lane = &dev->lanes[i];
-
-		lane_init(lane, dev, i);
-		lane->tap.random = (uint64_t)config->seed << 32 | i;
-		tap_set_loss(&lane->tap, config->drop_rx, config->drop_tx);
-	}
-	if (config->port[0] == '\0')
+	if (config->fabric[0] != '\0')
 		dev->core.ops.read_pmd_stats = NULL;
 	if (config->fabric[0] != '\0' || config->serve[0] != '\0')
 		net_add_fabric_ops(&dev->core.ops);
-	return net_attach(dev, port_id);
+	return net_attach(dev);
 }
 
 struct prdma_device *
@@ -253,84 +257,81 @@ prdma_net_create(const char *devargs)
 	struct net_config config;
 	struct prdma_device *core;
 	int node = SOCKET_ID_ANY, ret;
-	uint16_t port_id = 0;
+	uint16_t first_ethdev;
 
 	ret = net_config_parse(&config, devargs);
-	if (ret == 0 && config.port[0] != '\0')
-		ret = ethdev_find(config.port, &port_id, &node);
+	if (ret == 0 && config.fabric[0] == '\0')
+		ret = ethdev_find(config.ports->port, &first_ethdev, &node);
 	if (ret != 0)
 		return null_with_errno(ret);
 
-	core = prdma_device_alloc(PRDMA_CONTAINER_SIZE(struct net_device, core), node, &net_ops);
+	core = prdma_device_alloc(PRDMA_CONTAINER_SIZE(struct net_device, core) +
+					  config.port_count * sizeof(struct net_port),
+				  node, &net_ops);
 	if (core == NULL)
 		return NULL;
 	net_device_of(core)->config = config;
-	ret = build(net_device_of(core), port_id);
+	ret = build(net_device_of(core));
 	if (ret == 0)
 		ret = prdma_device_register(core, config.name);
 	if (ret != 0) {
 		prdma_put_device(core);
 		return null_with_errno(ret);
 	}
+	net_follow_ethdevs(net_device_of(core));
 	return core;
 }
 
-static int
-check_ours(const struct prdma_device *dev, unsigned int port)
+bool
+net_is_our_device(const struct prdma_device *core)
 {
-	if (dev == NULL || dev->ops.release != release)
+	return core != NULL && core->ops.release == release;
+}
+
+static int
+check_device(const struct prdma_device *core)
+{
+	if (!net_is_our_device(core))
 		return REFUSE(EINVAL, "%s is not a net_rdma device",
-			      dev != NULL ? dev->name : "NULL");
-	return prdma_check_port(dev, port);
+			      core != NULL ? core->name : "NULL");
+	return 0;
+}
+
+struct net_port *
+net_find_port(struct prdma_device *core, unsigned int number)
+{
+	if (check_device(core) != 0 || prdma_check_port(core, number) != 0)
+		return NULL;
+	return net_port_of(core, number);
+}
+
+struct lane *
+net_find_lane(struct prdma_device *core, unsigned int index)
+{
+	if (check_device(core) != 0 || prdma_check_lane(core, index) != 0)
+		return NULL;
+	return &net_device_of(core)->lanes[index];
 }
 
 int
 prdma_net_destroy(struct prdma_device *core)
 {
-	int ret = check_ours(core, 1);
+	struct net_device *dev;
+	int ret = check_device(core);
 
-	if (ret == 0)
-		ret = prdma_device_unregister(core);
 	if (ret != 0)
 		return ret;
-	/* The port is the application's again from here, and not only at the last reference. */
-	net_detach(net_device_of(core));
-	prdma_raise_port_event(core, 0, IBV_EVENT_DEVICE_FATAL);
-	qp_fail_all(net_device_of(core), "its device was destroyed");
+	dev = net_device_of(core);
+	if (atomic_exchange(&dev->fate, DEVICE_DESTROYED) != DEVICE_UNPLUGGED)
+		ret = prdma_device_unregister(core);
+	if (ret == -EDEADLK && atomic_load(&core->registered))
+		atomic_store(&dev->fate, DEVICE_LIVE);
+	if (ret != 0)
+		return ret;
+	net_unfollow_ethdevs(dev);
+	hooks_remove_all(dev);
+	/* The ports are the application's again from here, and not only at the last reference. */
+	net_end(dev, "its device was destroyed");
 	prdma_put_device(core);
-	return 0;
-}
-
-int
-prdma_net_set_neighbour(struct prdma_device *core, uint8_t port, const union ibv_gid *address,
-			const uint8_t *mac)
-{
-	struct rte_ether_addr copy;
-	struct ip_address ip;
-
-	if (check_ours(core, port) != 0)
-		return -EINVAL;
-	if (address == NULL)
-		return REFUSE(EINVAL, "%s: the neighbour's address is NULL", core->name);
-	ip = ip_from_bytes(address->raw);
-	return netif_fix_neighbour(&net_device_of(core)->netif, &ip,
-				   mac != NULL ? memcpy(&copy, mac, sizeof(copy)) : NULL);
-}
-
-int
-prdma_net_set_loss(struct prdma_device *core, uint8_t port, double rx_percent, double tx_percent)
-{
-	if (check_ours(core, port) != 0)
-		return -EINVAL;
-	if (!(rx_percent >= 0 && rx_percent <= 100 && tx_percent >= 0 && tx_percent <= 100))
-		return REFUSE(EINVAL, "%s: a loss of %g%% in and %g%% out: each is from 0 to 100",
-			      core->name, rx_percent, tx_percent);
-	for (unsigned int i = 0; i < core->lanes; i++) {
-		struct lane *lane = &net_device_of(core)->lanes[i];
-
-		lane_lock(lane);
-		tap_set_loss(&lane->tap, rx_percent, tx_percent);
-		lane_unlock(lane);
-	}
 	return 0;
 }

@@ -5,21 +5,24 @@
 #ifndef NET_RDMA_DEVICE_H
 #define NET_RDMA_DEVICE_H
 
-/* The software RoCEv2 device: one port, and the lanes that serve it. */
+/* The software RoCEv2 device: its ports, and the lanes that serve them. */
 
-#include "config.h"
+#include <rte_cycles.h>
+
 #include "device_memory.h"
 #include "id_table.h"
-#include "lane/lane.h"
-#include "link/xstats.h"
-#include "net/group.h"
-#include "net/netif.h"
+#include "port.h"
 #include "verbs/driver.h"
 
 #define LINK_CHECK_PERIOD MILLISECONDS(100)
 
-struct ethdev_port;
 struct fabric;
+
+enum device_fate {
+	DEVICE_LIVE,
+	DEVICE_UNPLUGGED, /* it has unregistered itself, and waits to be destroyed */
+	DEVICE_DESTROYED,
+};
 
 struct net_device {
 	struct prdma_device core;
@@ -28,28 +31,39 @@ struct net_device {
 	struct id_table qps;
 	struct id_table keys;
 	struct id_table xrc_srqs;
-	_Atomic(struct net_qp *) special_qps[2];
-	struct netif netif;
-	struct group_table groups;
 	struct dm_arena arena;
 	struct net_config config;
-	struct xstats xstats;
-	struct prdma_stat_desc *stat_descs; /* of the port's set */
 
-	pthread_mutex_t port_lock; /* for control calls that use the port, against its removal */
-	struct ethdev_port *port;  /* NULL if it has none, or is destroyed */
-	struct fabric *fabric; /* the same. It changes under that lock, the next, and the lane's. */
+	pthread_mutex_t port_lock; /* for control calls that use a port, against its removal */
+	struct fabric *fabric; /* or NULL. It changes under that lock, the next, and the lane's. */
 	pthread_rwlock_t fabric_lock;
 	struct link *bridge;
 	struct link *impairment;
-	atomic_bool link_up;
 	_Atomic uint64_t link_check_at;
+	_Atomic enum device_fate fate;
+	atomic_bool has_ended;
+
+	pthread_mutex_t hooks_lock;
+	LIST_HEAD(, lane_hook) hooks;
+
+	struct net_port ports[];
 };
+
+#define FOREACH_PORT(port, dev)                                                                    \
+	for (struct net_port *port = (dev)->ports; port < (dev)->ports + (dev)->config.port_count; \
+	     port++)
 
 static inline struct net_device *
 net_device_of(struct prdma_device *core)
 {
 	return container_of(core, struct net_device, core);
+}
+
+/* For a number that the core has checked. */
+static inline struct net_port *
+net_port_of(struct prdma_device *core, uint8_t number)
+{
+	return &net_device_of(core)->ports[number - 1];
 }
 
 /* Returns when every poll that was running has ended. The caller holds no lane's lock. */
@@ -62,7 +76,17 @@ void net_unlock_lanes(struct net_device *dev);
 /* prdma_poll_lane(), at a given time. */
 int net_poll(struct net_device *dev, unsigned int lane, uint64_t now);
 
-/* Looks at the link, and raises an event if it has changed. The caller holds port_lock. */
-bool net_check_link(struct net_device *dev, uint32_t *megabits);
+/* The one place that reads a clock. */
+static inline uint64_t
+net_clock(const struct net_device *dev)
+{
+	return (unsigned __int128)rte_rdtsc() * dev->ns_per_tick >> 32;
+}
+
+bool net_is_our_device(const struct prdma_device *core);
+
+/* NULL, with the reason recorded, unless it is our device and has such a port or lane. */
+struct net_port *net_find_port(struct prdma_device *core, unsigned int number);
+struct lane *net_find_lane(struct prdma_device *core, unsigned int index);
 
 #endif /* NET_RDMA_DEVICE_H */

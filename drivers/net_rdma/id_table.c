@@ -14,6 +14,7 @@ enum {
 	FIRST_ID = 17,
 	LAST_ID = 0xfffffe,
 	ID_BITS = 24,
+	WISH_ROUNDS = 8,
 };
 
 static size_t
@@ -126,9 +127,10 @@ draw(struct id_table *table, uint32_t *candidate)
 }
 
 int
-id_table_add(struct id_table *table, struct id_entry *entry,
+id_table_add(struct id_table *table, struct id_entry *entry, struct id_wish wish,
 	     void (*name)(struct id_entry *entry, uint8_t random))
 {
+	uint32_t patience = WISH_ROUNDS * wish.mask;
 	int ret;
 
 	pthread_mutex_lock(&table->lock);
@@ -141,6 +143,8 @@ id_table_add(struct id_table *table, struct id_entry *entry,
 		id = candidate & ((1U << ID_BITS) - 1);
 		if (id < FIRST_ID || id > LAST_ID ||
 		    atomic_load(&slots->at[id & slots->mask]) != NULL)
+			continue;
+		if ((id & wish.mask) != wish.bits && patience-- != 0)
 			continue;
 		entry->id = id;
 		name(entry, candidate >> ID_BITS);

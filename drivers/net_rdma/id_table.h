@@ -49,6 +49,14 @@ struct id_source {
 	uint32_t block_size;
 };
 
+/* The low bits that an id should have, if one that has them is at hand. */
+struct id_wish {
+	uint32_t mask;
+	uint32_t bits;
+};
+
+#define ANY_ID ((struct id_wish){0})
+
 struct id_table {
 	_Atomic(struct id_slots *) slots;
 	struct net_device *dev;
@@ -72,7 +80,7 @@ void id_table_fini(struct id_table *table);
  * Gives an entry its id and publishes it. "name" is called between the two, with 8 random bits, for
  * what depends on the id.
  */
-int id_table_add(struct id_table *table, struct id_entry *entry,
+int id_table_add(struct id_table *table, struct id_entry *entry, struct id_wish wish,
 		 void (*name)(struct id_entry *entry, uint8_t random));
 
 /* When this returns, no lane has the entry in hand. */

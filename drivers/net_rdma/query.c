@@ -38,8 +38,8 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 	uint64_t fetches = (uint64_t)config->max_qp * config->max_rd_atomic;
 
 	*attr = (struct ibv_device_attr){
-		.node_guid = mac_to_eui64(&dev->netif.own_mac),
-		.sys_image_guid = mac_to_eui64(&dev->netif.own_mac),
+		.node_guid = mac_to_eui64(&dev->ports->netif.own_mac),
+		.sys_image_guid = mac_to_eui64(&dev->ports->netif.own_mac),
 		.vendor_id = PRDMA_OUI,
 		.max_mr_size = SIZE_MAX,
 		.page_size_cap = ~((uint64_t)sysconf(_SC_PAGESIZE) - 1),
@@ -71,7 +71,7 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 		.atomic_cap = IBV_ATOMIC_GLOB,
 		.max_pkeys = 1,
 		.local_ca_ack_delay = ACK_DELAY,
-		.phys_port_cnt = 1,
+		.phys_port_cnt = config->port_count,
 	};
 	rte_strscpy(attr->fw_ver, prdma_version(), sizeof(attr->fw_ver));
 	limits->max_inline_data = config->max_inline;
@@ -89,6 +89,11 @@ net_query_device_ex(struct prdma_device *core, struct ibv_device_attr_ex *attr)
 	attr->max_dm_size = net_device_of(core)->config.max_dm;
 	attr->completion_timestamp_mask = UINT64_MAX;
 	attr->hca_core_clock = SECONDS(1) / 1000; /* in kHz */
+	attr->packet_pacing_caps = (struct ibv_packet_pacing_caps){
+		.qp_rate_limit_min = 1,
+		.qp_rate_limit_max = UINT32_MAX,
+		.supported_qpts = core->qp_types,
+	};
 	if (fault_guard_is_on()) {
 		attr->odp_caps = (struct ibv_odp_caps){
 			.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
@@ -102,26 +107,27 @@ net_query_device_ex(struct prdma_device *core, struct ibv_device_attr_ex *attr)
 }
 
 int
-net_query_port(struct prdma_device *core, uint8_t port __rte_unused, struct ibv_port_attr *attr)
+net_query_port(struct prdma_device *core, uint8_t number, struct ibv_port_attr *attr)
 {
-	struct net_device *dev = net_device_of(core);
+	struct net_port *port = net_port_of(core, number);
+	struct net_device *dev = port->dev;
 	uint64_t totals[STAT_COUNT];
 	unsigned int rate = 0;
-	uint32_t megabits = 0;
 	bool up;
 
 	pthread_mutex_lock(&dev->port_lock);
-	up = net_check_link(dev, &megabits);
+	up = net_check_link(port);
 	pthread_mutex_unlock(&dev->port_lock);
-	while (rate + 1 < RTE_DIM(rates) && rates[rate + 1].megabits <= megabits)
+	while (rate + 1 < RTE_DIM(rates) &&
+	       rates[rate + 1].megabits <= atomic_load(&port->megabits))
 		rate++;
-	net_sum_lanes(dev, totals);
+	net_sum_lanes(port->lanes, port->lane_count, totals);
 
 	*attr = (struct ibv_port_attr){
 		.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.phys_state = up ? PHYS_STATE_LINK_UP : PHYS_STATE_DISABLED,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = netif_path_mtu(&dev->netif),
+		.active_mtu = netif_path_mtu(&port->netif),
 		.gid_tbl_len = NET_MAX_ADDRESSES,
 		.pkey_tbl_len = 1,
 		.port_cap_flags = IBV_PORT_IP_BASED_GIDS,
@@ -139,16 +145,15 @@ net_query_port(struct prdma_device *core, uint8_t port __rte_unused, struct ibv_
 }
 
 enum ibv_mtu
-net_active_mtu(struct prdma_device *core, uint8_t port __rte_unused)
+net_active_mtu(struct prdma_device *core, uint8_t number)
 {
-	return netif_path_mtu(&net_device_of(core)->netif);
+	return netif_path_mtu(&net_port_of(core, number)->netif);
 }
 
 bool
-net_query_gid(struct prdma_device *core, uint8_t port __rte_unused, unsigned int index,
-	      union ibv_gid *gid)
+net_query_gid(struct prdma_device *core, uint8_t number, unsigned int index, union ibv_gid *gid)
 {
-	const struct netif *netif = &net_device_of(core)->netif;
+	const struct netif *netif = &net_port_of(core, number)->netif;
 
 	if (index >= netif->address_count)
 		return false;
@@ -157,15 +162,15 @@ net_query_gid(struct prdma_device *core, uint8_t port __rte_unused, unsigned int
 }
 
 int
-net_route(struct prdma_device *core, uint8_t port __rte_unused, const union ibv_gid *destination)
+net_route(struct prdma_device *core, uint8_t number, const union ibv_gid *destination)
 {
 	struct ip_address to = ip_from_bytes(destination->raw);
 
-	return netif_choose_source(&net_device_of(core)->netif, &to);
+	return netif_choose_source(&net_port_of(core, number)->netif, &to);
 }
 
 int
-net_query_pkey(struct prdma_device *core, uint8_t port __rte_unused, unsigned int index,
+net_query_pkey(struct prdma_device *core, uint8_t number __rte_unused, unsigned int index,
 	       __be16 *pkey)
 {
 	if (index != 0)
@@ -176,18 +181,20 @@ net_query_pkey(struct prdma_device *core, uint8_t port __rte_unused, unsigned in
 }
 
 int
-net_query_link(struct prdma_device *core, uint8_t port __rte_unused,
-	       struct prdma_link_status *status)
+net_query_link(struct prdma_device *core, uint8_t number, struct prdma_link_status *status)
 {
-	struct net_device *dev = net_device_of(core);
+	struct net_port *port = net_port_of(core, number);
+	struct net_device *dev = port->dev;
 
-	memcpy(status->mac, &dev->netif.mac, sizeof(status->mac));
-	status->mtu = dev->netif.mtu;
+	memcpy(status->mac, &port->netif.mac, sizeof(status->mac));
+	status->mtu = port->netif.mtu;
 	pthread_mutex_lock(&dev->port_lock);
-	net_check_link(dev, &status->megabits);
-	if (dev->port != NULL) {
-		rte_strscpy(status->netdev, dev->port->name, sizeof(status->netdev));
-		rte_strscpy(status->pmd, dev->port->pmd, sizeof(status->pmd));
+	net_check_link(port);
+	status->megabits = atomic_load(&port->megabits);
+	if (port->ethdev != NULL) {
+		rte_strscpy(status->netdev, port->ethdev->name, sizeof(status->netdev));
+		rte_strscpy(status->pmd, port->ethdev->pmd, sizeof(status->pmd));
+		ethdev_list_features(port->ethdev, status->features, sizeof(status->features));
 	} else {
 		rte_strscpy(status->netdev, dev->config.fabric, sizeof(status->netdev));
 		rte_strscpy(status->pmd, dev->fabric != NULL ? "fabric" : "", sizeof(status->pmd));
@@ -197,10 +204,10 @@ net_query_link(struct prdma_device *core, uint8_t port __rte_unused,
 }
 
 bool
-net_next_neighbour(struct prdma_device *core, uint8_t port __rte_unused, uint64_t *cursor,
+net_next_neighbour(struct prdma_device *core, uint8_t number, uint64_t *cursor,
 		   struct prdma_neighbour_status *status)
 {
-	return neighbour_next(&net_device_of(core)->netif.neighbours, cursor, status);
+	return neighbour_next(&net_port_of(core, number)->netif.neighbours, cursor, status);
 }
 
 void
@@ -212,6 +219,7 @@ net_query_lane(struct prdma_device *core, unsigned int index, struct prdma_lane_
 	lane_lock(lane);
 	prdma_query_clock(core, &now);
 	*status = lane->usage;
+	status->port = lane->port->number;
 	if (status->polls != 0) {
 		now = RTE_MAX(now, lane->now);
 		status->elapsed_ns = now - lane->first_poll;

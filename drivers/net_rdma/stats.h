@@ -34,6 +34,10 @@
 	X(SEND_RNR_ERR,			"send_rnr_err") \
 	X(RCVD_RNR_ERR,			"rcvd_rnr_err") \
 	X(RNR_WAIT_US,			"rnr_wait_us") \
+	X(NP_ECN_MARKED_ROCE_PACKETS,	"np_ecn_marked_roce_packets") \
+	X(NP_CNP_SENT,			"np_cnp_sent") \
+	X(RP_CNP_HANDLED,		"rp_cnp_handled") \
+	X(RP_CNP_IGNORED,		"rp_cnp_ignored") \
 	X(RETRY_EXCEEDED_ERR,		"retry_exceeded_err") \
 	X(RETRY_RNR_EXCEEDED_ERR,	"retry_rnr_exceeded_err") \
 	X(QP_ERRORS,			"qp_errors")
@@ -42,6 +46,7 @@
 	QP_STATS(X) \
 	X(LINK_DOWNED,			"link_downed") \
 	X(HANDED_OVER_PKTS,		"handed_over_pkts") \
+	X(ZERO_COPY_PKTS,		"zero_copy_pkts") \
 	X(TX_SHORTAGES,			"tx_shortages") \
 	X(NEIGHBOUR_REQUESTS_SENT,	"neighbour_requests_sent") \
 	X(NEIGHBOUR_REPLIES_SENT,	"neighbour_replies_sent") \
@@ -68,6 +73,7 @@
 	X(DROP_QP_STATE,		"drop_qp_state") \
 	X(DROP_WRONG_SERVICE,		"drop_wrong_service") \
 	X(DROP_WRONG_PEER,		"drop_wrong_peer") \
+	X(DROP_WRONG_PORT,		"drop_wrong_port") \
 	X(DROP_STALE_RESPONSE,		"drop_stale_response") \
 	X(DROP_EARLY_RESPONSE,		"drop_early_response") \
 	X(DROP_STALE_REQUEST,		"drop_stale_request") \
@@ -77,6 +83,7 @@
 	X(DROP_INVALID_REQUEST,		"drop_invalid_request") \
 	X(DROP_ACCESS_DENIED,		"drop_access_denied") \
 	X(DROP_HANDOVER_FULL,		"drop_handover_full") \
+	X(DROP_INPUT_FULL,		"drop_input_full") \
 	X(DROP_NO_BUFFER,		"drop_no_buffer") \
 	X(DROP_NO_NEIGHBOUR,		"drop_no_neighbour") \
 	X(DROP_TX_STALLED,		"drop_tx_stalled") \
@@ -99,7 +106,10 @@
 	X(SENT_PKTS,			"rdma_tx_packets") \
 	X(SENT_BYTES,			"rdma_tx_bytes") \
 	X(RCVD_PKTS,			"rdma_rx_packets") \
-	X(RCVD_BYTES,			"rdma_rx_bytes")
+	X(RCVD_BYTES,			"rdma_rx_bytes") \
+	X(NP_ECN_MARKED_ROCE_PACKETS,	"cc_rx_ce_pkts") \
+	X(RP_CNP_HANDLED,		"cc_rx_cnp_pkts") \
+	X(NP_CNP_SENT,			"cc_tx_cnp_pkts")
 
 enum net_stat {
 	STAT_NONE, /* what a check returns when it finds no reason to drop */

@@ -14,4 +14,11 @@
 #define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
 #endif
 
+/* The flow item that matches a BTH, and whose spec is one. END stands for none. */
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 7, 0, 0)
+#define COMPAT_FLOW_ITEM_BTH RTE_FLOW_ITEM_TYPE_IB_BTH
+#else
+#define COMPAT_FLOW_ITEM_BTH RTE_FLOW_ITEM_TYPE_END
+#endif
+
 #endif /* PRDMA_BASE_COMPAT_H */

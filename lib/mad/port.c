@@ -57,7 +57,7 @@ create_qp(struct mad_port *port)
 {
 	const struct prdma_mad_config *config = &port->dev->mad;
 	struct prdma_qp_init_attr attr = {
-		.comp_mask = PRDMA_QP_INIT_SPECIAL | PRDMA_QP_INIT_LANE,
+		.comp_mask = PRDMA_QP_INIT_SPECIAL,
 		.qp_type = IBV_QPT_UD,
 		.cap = {config->send_queue, config->recv_queue, 1, 1},
 		.sq_sig_all = 1,
@@ -155,17 +155,15 @@ stop(struct prdma_device *dev, void *arg __rte_unused, void *data __rte_unused)
 {
 	struct mad_port *ports = dev->services.mad_ports;
 	int saved_errno = rte_errno;
-	uint32_t unsent = 0;
 
 	if (ports == NULL)
 		return;
 	services_lock(dev);
 	dev->services.poll = NULL;
 	/* Peers should hear of the connections that were ended last. */
-	for (unsigned int i = 0; i < port_count(dev); i++)
-		unsent += ports[i].sends_posted;
-	for (; unsent != 0 && dev->ops.poll_lane != NULL; unsent /= 2)
-		dev->ops.poll_lane(dev, 0);
+	for (unsigned int i = 0; i < port_count(dev) && dev->ops.poll_lane != NULL; i++)
+		for (uint32_t unsent = ports[i].sends_posted; unsent != 0; unsent /= 2)
+			dev->ops.poll_lane(dev, ports[i].qp->lane);
 	/* No port stops before the last callback, which may use any. */
 	for (unsigned int i = 0; i < port_count(dev); i++)
 		while (!LIST_EMPTY(&ports[i].agents))

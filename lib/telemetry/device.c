@@ -143,6 +143,8 @@ answer_port(const struct request *request, json_t *reply)
 	put_mac(reply, "mac", link.mac);
 	put_number(reply, "link_mtu", link.mtu);
 	put_nonzero(reply, "megabits", link.megabits);
+	if (link.features[0] != '\0')
+		put_text(reply, "features", link.features);
 	return 0;
 }
 

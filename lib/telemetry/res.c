@@ -243,6 +243,7 @@ put_condition(json_t *row, const struct prdma_qp_status *status)
 {
 	put_text(row, "condition", status->condition);
 	put_number(row, "troubled", status->troubled);
+	put_nonzero(row, "rate_kbps", status->rate_kbps);
 	if (!gid_is_zero(&status->peer))
 		put_address(row, "peer", &status->peer);
 }

@@ -146,7 +146,6 @@ ah_resolve(struct prdma_ah *ah)
 	return ah->obj.dev->ops.resolve_ah != NULL ? ah->obj.dev->ops.resolve_ah(ah) : 0;
 }
 
-void device_get(struct prdma_device *dev);
 int device_check_driver(const struct prdma_device *dev);
 
 /* 0, or a refusal that names the field and the limit. */

@@ -163,11 +163,19 @@ prdma_lane_count(const struct prdma_device *dev)
 }
 
 int
-prdma_poll_lane(struct prdma_device *dev, unsigned int lane)
+prdma_check_lane(const struct prdma_device *dev, unsigned int lane)
 {
 	if (unlikely(lane >= dev->lanes))
 		return REFUSE(EINVAL, "%s: there is no lane %u; the last is %u", dev->name, lane,
 			      dev->lanes - 1);
+	return 0;
+}
+
+int
+prdma_poll_lane(struct prdma_device *dev, unsigned int lane)
+{
+	if (unlikely(prdma_check_lane(dev, lane) != 0))
+		return -EINVAL;
 	if (unlikely(dev->ops.poll_lane == NULL))
 		return REFUSE_UNSUPPORTED(dev);
 	return dev->ops.poll_lane(dev, lane);

@@ -26,6 +26,7 @@
 
 #include <prdma_capture.h>
 #include <prdma_datagram.h>
+#include <prdma_embed.h>
 #include <prdma_event.h>
 #include <prdma_mad.h>
 #include <prdma_memory.h>
@@ -151,11 +152,12 @@ struct prdma_qp {
 	struct event_source async_events;
 	struct prdma_counter *counter;
 	LIST_ENTRY(prdma_qp) in_counter;
-	uint32_t lane;
+	uint32_t lane; /* unless the program chose it, the driver may change it to suit the port */
 	uint32_t openings;    /* by prdma_open_qp() */
 	uint32_t groups;      /* that it is attached to */
 	uint8_t special_port; /* if not 0, the core has set qp_num to 0 or 1 */
 	bool sq_sig_all;
+	bool lane_is_chosen;
 	bool closing; /* its last handle is being destroyed, so it may not be opened */
 };
 
@@ -307,6 +309,8 @@ struct prdma_driver_ops {
 	int (*rereg_mr)(struct prdma_mr *mr, const struct prdma_mr_spec *spec);
 	int (*advise_mr)(struct prdma_pd *pd, enum ibv_advise_mr_advice advice,
 			 const struct ibv_sge *range);
+	int (*post_send_mbufs)(struct prdma_qp *qp, struct ibv_send_wr *wr,
+			       struct rte_mbuf *const *mbufs, struct ibv_send_wr **bad_wr);
 
 	/* For libibverbs. The first queues all of a list or none. */
 	int (*post_send_bulk)(struct prdma_qp *qp, struct ibv_send_wr *wr);
@@ -374,6 +378,9 @@ struct prdma_device {
 struct prdma_device *prdma_device_alloc(size_t size, int numa_node,
 					const struct prdma_driver_ops *ops);
 
+/* One more reference. */
+void device_get(struct prdma_device *dev);
+
 /* Makes a device visible and adds its clients. "%d" in the name takes the least free number. */
 int prdma_device_register(struct prdma_device *dev, const char *name);
 
@@ -428,8 +435,9 @@ prdma_tag_id(const struct prdma_device *dev, uint32_t id)
 	return dev->mad.tag != 0 ? (uint32_t)dev->mad.tag << 24 | (id & 0xffffff) : id;
 }
 
-/* 0, or a refusal if the device has no such port. */
+/* 0, or a refusal if the device has no such port, or lane. */
 int prdma_check_port(const struct prdma_device *dev, unsigned int port);
+int prdma_check_lane(const struct prdma_device *dev, unsigned int lane);
 
 static inline uint32_t
 prdma_mtu_bytes(enum ibv_mtu mtu)

@@ -108,6 +108,20 @@ prdma_post_send(struct prdma_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr 
 }
 
 int
+prdma_post_send_mbufs(struct prdma_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mbufs,
+		      struct ibv_send_wr **bad_wr)
+{
+	struct ibv_send_wr *ignored;
+
+	if (bad_wr == NULL)
+		bad_wr = &ignored;
+	if (likely(mbufs != NULL && qp->obj.dev->ops.post_send_mbufs != NULL))
+		return qp->obj.dev->ops.post_send_mbufs(qp, wr, mbufs, bad_wr);
+	*bad_wr = wr;
+	return mbufs == NULL ? REFUSE_MISSING("mbufs") : REFUSE_UNSUPPORTED(qp->obj.dev);
+}
+
+int
 prdma_post_recv(struct prdma_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct ibv_recv_wr *ignored;

@@ -152,8 +152,11 @@ describe(struct prdma_qp *qp, struct prdma_pd *pd, const struct prdma_qp_init_at
 		qp->special_port = attr->special_port;
 		qp->ibv.qp_num = attr->special_qp_num;
 	}
-	if ((attr->comp_mask & PRDMA_QP_INIT_LANE) != 0)
+	qp->lane_is_chosen = (attr->comp_mask & PRDMA_QP_INIT_LANE) != 0;
+	if (qp->lane_is_chosen)
 		qp->lane = attr->lane;
+	else if (qp->special_port != 0)
+		qp->lane = 0;
 	else
 		qp->lane = atomic_fetch_add(&dev->next_lane, 1) % dev->lanes;
 	qp->sq_sig_all = attr->sq_sig_all != 0;

@@ -120,7 +120,7 @@ sim_add_node(unsigned int lanes, const char *devargs)
 	cr_assert_not_null(node->dev, "%s", prdma_last_error());
 	node->dev->ops.query_clock = read_virtual_clock;
 	if (node->lanes != 0)
-		node->pool = net_device_of(node->dev)->port->pool;
+		node->pool = net_device_of(node->dev)->ports->ethdev->pool;
 	node->ctx = prdma_open_device(node->dev, NULL);
 	node->pd = prdma_alloc_pd(node->ctx);
 	cr_assert_not_null(node->pd);

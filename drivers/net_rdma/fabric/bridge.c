@@ -46,7 +46,7 @@ bridge_of(struct link *link)
 static bool
 may_leave(const struct bridge *bridge, const struct frame *frame)
 {
-	const struct netif *netif = &bridge->lane->dev->netif;
+	const struct netif *netif = &bridge->lane->port->netif;
 	struct ip_address source;
 	struct packet pkt = {0};
 
@@ -68,7 +68,7 @@ copy_out_frame(struct bridge *bridge, const struct frame *frame, struct frame *c
 	struct lane *lane = bridge->lane;
 	struct frame *copy = &copies[*count];
 
-	if (frame->len > lane->dev->netif.mtu + LINK_L2_OVERHEAD) {
+	if (frame->len > lane->port->netif.mtu + LINK_L2_OVERHEAD) {
 		lane_count(lane, STAT_DROP_TOO_LONG);
 		return true;
 	}
@@ -157,7 +157,7 @@ is_this_host(const struct fabric *fabric, const struct ip_address *ip)
 static bool
 address(struct bridge *bridge, const struct frame *frame, struct tags *targets)
 {
-	const struct netif *netif = &bridge->lane->dev->netif;
+	const struct netif *netif = &bridge->lane->port->netif;
 	struct ip_address source, destination;
 	struct packet pkt = {0};
 	enum net_stat verdict = packet_parse(&pkt, frame);

@@ -5,6 +5,10 @@
 #include "device.h"
 #include "fabric/fabric.h"
 
+enum {
+	FABRIC_MEGABITS = 100000
+};
+
 static const enum net_stat traffic_stats[PRDMA_TRAFFIC_COUNTS] = {
 	[PRDMA_SENT_PKTS] = STAT_SENT_PKTS,
 	[PRDMA_SENT_BYTES] = STAT_SENT_BYTES,
@@ -24,7 +28,7 @@ adopt_addresses(struct net_device *dev)
 {
 	const struct fabric_addresses *shared = &dev->fabric->directory->addresses;
 	unsigned int count = RTE_MIN(shared->count, (uint32_t)NET_MAX_ADDRESSES);
-	struct netif *netif = &dev->netif;
+	struct netif *netif = &dev->ports->netif;
 	bool changed = count != netif->address_count || shared->mtu != netif->mtu;
 
 	/* Other threads read these, so only what differs is written, and the count last. */
@@ -46,7 +50,7 @@ adopt_addresses(struct net_device *dev)
 static struct fabric *
 join_as_server(struct net_device *dev)
 {
-	const struct netif *netif = &dev->netif;
+	const struct netif *netif = &dev->ports->netif;
 	struct fabric_addresses ours = {
 		.served_mac = netif->mac,
 		.mtu = netif->mtu,
@@ -83,8 +87,9 @@ net_join_fabric(struct net_device *dev)
 	}
 
 	lane->link = &fabric->link;
-	dev->netif.mac = dev->netif.own_mac = fabric->directory->mac;
-	dev->link_up = true;
+	dev->ports->netif.mac = dev->ports->netif.own_mac = fabric->directory->mac;
+	dev->ports->link_up = true;
+	dev->ports->megabits = FABRIC_MEGABITS;
 	ret = fabric_lock(fabric);
 	if (ret == 0) {
 		adopt_addresses(dev);
@@ -215,7 +220,7 @@ net_fabric_note_groups(struct net_device *dev)
 {
 	if (dev->fabric != NULL && !is_server(dev))
 		atomic_store(&dev->fabric->directory->has_groups[dev->fabric->tag],
-			     dev->groups.count != 0);
+			     dev->ports->groups.count != 0);
 }
 
 static bool

@@ -14,6 +14,7 @@ enum {
 	/* After this many polls that found the lock taken, the poller queues like anyone else. */
 	MISSED_POLLS_BEFORE_WAITING = 64,
 	LOG_LINES_PER_SECOND = 10,
+	POLLS_PER_DISTANCE_CHECK = 1 << 20,
 };
 
 #define UNRESOLVED_RECHECK MILLISECONDS(5)
@@ -24,10 +25,12 @@ enum {
 static_assert(LINK_BURST >> (PRDMA_BURST_SIZES - 1) == 1, "a full burst is the last size");
 
 void
-lane_init(struct lane *lane, struct net_device *dev, unsigned int index)
+lane_init(struct lane *lane, struct net_port *port)
 {
-	lane->dev = dev;
-	lane->index = index;
+	lane->dev = port->dev;
+	lane->port = port;
+	lane->index = lane - port->dev->lanes;
+	lane->queue = lane - port->lanes;
 	lane->icrc = icrc_best_kernel();
 	lane->timers.next_due = UINT64_MAX;
 	task_queue_init(&lane->ready);
@@ -86,6 +89,32 @@ lane_refuse(struct lane *lane, const char *format, ...)
 	vsnprintf(lane->refusal, sizeof(lane->refusal), format, args);
 	va_end(args);
 	return false;
+}
+
+/* A tap sees what was on the wire, so a tag that the NIC took out is put back. */
+bool
+lane_tap_passes(struct lane *lane, enum prdma_direction direction, const struct frame *frame)
+{
+	const size_t macs = offsetof(struct rte_ether_hdr, ether_type);
+	const rte_be16_t tag[] = {RTE_BE16(RTE_ETHER_TYPE_VLAN), rte_cpu_to_be_16(frame->vlan_tci)};
+	struct prdma_frame seen = {
+		.data = frame->data,
+		.length = frame->len,
+		.direction = direction,
+		.ns = lane->now,
+		.lane = lane->index,
+		.port = lane->port->number,
+	};
+
+	if ((frame->flags & FRAME_VLAN_STRIPPED) && frame->len >= macs &&
+	    frame->len + sizeof(tag) <= sizeof(lane->sink)) {
+		memcpy(lane->sink, frame->data, macs);
+		memcpy(mempcpy(lane->sink + macs, tag, sizeof(tag)), frame->data + macs,
+		       frame->len - macs);
+		seen.data = lane->sink;
+		seen.length += sizeof(tag);
+	}
+	return tap_passes(&lane->tap, &seen);
 }
 
 static void
@@ -188,7 +217,7 @@ transmit(struct lane *lane)
 static void
 recheck_unresolved(struct lane *lane)
 {
-	unsigned int resolutions = neighbour_resolutions(&lane->dev->netif.neighbours);
+	unsigned int resolutions = neighbour_resolutions(&lane->port->netif.neighbours);
 
 	if (resolutions == lane->seen_resolutions && lane->now < lane->unresolved_recheck)
 		return;
@@ -229,14 +258,30 @@ poll_locked(struct lane *lane)
 		link->ops->release(link, frames, count);
 }
 
-/* A poll's end is not timed, which would cost a second look at the clock: the next one's start is.
- */
+static __rte_cold void
+check_distance(struct lane *lane)
+{
+	int home = net_port_numa_node(lane->port);
+	unsigned int cpu, node;
+
+	if (lane->warned_of_distance || home < 0 || getcpu(&cpu, &node) != 0 || (int)node == home)
+		return;
+	lane->warned_of_distance = true;
+	PRDMA_LOG(WARNING,
+		  "%s: lane %u is polled on CPU %u of NUMA node %u, but its port is on node %d: "
+		  "poll it from an lcore there",
+		  lane->dev->core.name, lane->index, cpu, node, home);
+}
+
+/* A poll is timed to the start of the next, which spares a second look at the clock. */
 static inline void
 start_poll(struct lane *lane, uint64_t now)
 {
 	/* Two threads may take turns on a lane, each having read the clock before the lock. */
 	uint64_t gap = now - RTE_MIN(now, lane->now);
 
+	if (unlikely(lane->usage.polls % POLLS_PER_DISTANCE_CHECK == 0))
+		check_distance(lane);
 	if (unlikely(lane->usage.polls++ == 0))
 		lane->first_poll = now;
 	else if (lane->frames_moved != 0)

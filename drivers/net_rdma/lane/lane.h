@@ -26,6 +26,7 @@
 #include "wire/icrc.h"
 
 struct net_device;
+struct net_port;
 struct net_cq;
 struct net_qp;
 
@@ -44,8 +45,10 @@ struct staged_completion {
 struct lane {
 	struct fair_lock lock;
 	atomic_uint missed_polls;
-	unsigned int index;
+	uint16_t index; /* in its device */
+	uint16_t queue; /* in its port */
 	struct net_device *dev;
+	struct net_port *port;
 	struct link *link; /* NULL once the device is destroyed */
 	const struct icrc_kernel *icrc;
 	uint64_t now;
@@ -77,11 +80,13 @@ struct lane {
 	uint64_t log_window_end;
 	unsigned int logged_in_window;
 	unsigned int unlogged;
+	bool warned_of_distance;
 	char refusal[128]; /* why the last access to memory was refused */
 	uint8_t sink[RTE_ALIGN_CEIL(LINK_MAX_MTU + LINK_L2_OVERHEAD, LINK_BUFFER_UNIT)];
 } __rte_cache_aligned;
 
-void lane_init(struct lane *lane, struct net_device *dev, unsigned int index);
+/* For one that is in its place among its port's lanes. */
+void lane_init(struct lane *lane, struct net_port *port);
 
 /* Gives a link the lane's counters and time, and returns it. */
 struct link *lane_adopt_link(struct lane *lane, struct link *link);
@@ -146,10 +151,11 @@ lane_users_are_many(const struct lane_users *users)
 /* Keeps the reason why an access to memory is refused, and returns false. */
 __rte_cold __rte_format_printf(2, 3) bool lane_refuse(struct lane *lane, const char *format, ...);
 
+/* To another lane of its port. */
 static inline enum net_stat
-lane_hand_over(struct lane *lane, struct frame *frame, unsigned int to)
+lane_hand_over(struct lane *lane, struct frame *frame, unsigned int queue)
 {
-	lane->link->ops->hand_over(lane->link, frame, to);
+	lane->link->ops->hand_over(lane->link, frame, queue);
 	return STAT_HANDED_OVER_PKTS;
 }
 
@@ -174,20 +180,7 @@ lane_wake_first(struct lane *lane, struct task *task)
 		task_insert_after(&lane->ready, task);
 }
 
-static inline bool
-lane_tap_passes(struct lane *lane, enum prdma_direction direction, const struct frame *frame)
-{
-	struct prdma_frame seen = {
-		.data = frame->data,
-		.length = frame->len,
-		.direction = direction,
-		.ns = lane->now,
-		.lane = lane->index,
-		.port = 1,
-	};
-
-	return tap_passes(&lane->tap, &seen);
-}
+bool lane_tap_passes(struct lane *lane, enum prdma_direction direction, const struct frame *frame);
 
 /* Seals the frames built so far and gives them to the link. */
 void lane_flush(struct lane *lane);

@@ -16,6 +16,7 @@
 #include <stddef.h>
 
 struct lane;
+struct task;
 
 enum task_result {
 	TASK_IDLE,	 /* whoever gives it more to do will wake it */
@@ -29,10 +30,12 @@ struct task_link {
 	struct task_link *prev;
 };
 
+/* Sends at most "budget" frames, which is at least 1. */
+typedef enum task_result task_run(struct lane *lane, struct task *task, unsigned int budget);
+
 struct task {
 	struct task_link link;
-	/* Sends at most "budget" frames, which is at least 1. */
-	enum task_result (*run)(struct lane *lane, struct task *task, unsigned int budget);
+	task_run *run;
 };
 
 static inline void

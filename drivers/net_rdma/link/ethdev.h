@@ -5,22 +5,24 @@
 #ifndef NET_RDMA_LINK_ETHDEV_H
 #define NET_RDMA_LINK_ETHDEV_H
 
-/* A DPDK port as links: each pair of queues is one lane's. */
-
-#include <stdalign.h>
+/*
+ * A DPDK port as links, one for each lane. If the port is ours, a link has a pair of its queues.
+ * If it is embedded, the application brings a link its frames and collects its backlog.
+ */
 
 #include <rte_ethdev.h>
-#include <rte_ring.h>
 
 #include "config.h"
-#include "lane/lock.h"
 #include "link/link.h"
+#include "link/mailbox.h"
+#include "link/steering.h"
 
 enum {
 	ETHDEV_BACKLOG = 2 * LINK_BURST,
 	ETHDEV_URGENT_ROOM = 8,
 	ETHDEV_LOOKAHEAD = 6,
 	ETHDEV_INBOX = 512,
+	ETHDEV_ARRIVALS = 512,
 };
 
 struct ethdev_port;
@@ -29,9 +31,12 @@ struct ethdev_link {
 	struct link link;
 	struct ethdev_port *port;
 	struct rte_mempool *pool;
-	struct rte_ring *inbox; /* frames from other lanes, and from this port to itself */
+	uint64_t rx_verdicts; /* the ol_flags to heed */
+	uint64_t tx_offloads; /* those to ask for in each frame */
+	uint32_t data_offset; /* from an mbuf of the pool to its frame */
 	uint16_t port_id;
 	uint16_t queue;
+	bool has_queues; /* the port is ours, and started */
 	bool inbox_first;
 
 	unsigned int reserved;
@@ -45,39 +50,99 @@ struct ethdev_link {
 	struct rte_mbuf *handover[LINK_BURST];
 	uint8_t handover_to[LINK_BURST];
 
-	alignas(RTE_CACHE_LINE_SIZE) struct fair_lock inbox_producers;
+	struct mailbox inbox;	 /* from other lanes, and from this port to itself */
+	struct mailbox arrivals; /* from the application, if the port is embedded */
 } __rte_cache_aligned;
 
+/* Told, on the EAL's interrupt thread, that the link has changed or that the port is lost. */
+typedef void ethdev_listener(void *arg, bool lost);
+
 struct ethdev_port {
+	const struct port_config *config;
+	char name[RTE_ETH_NAME_MAX_LEN];
+	char pmd[PRDMA_NAME_SIZE];
 	uint16_t id;
-	bool started;
+	int numa_node;
+	struct rte_ether_addr mac;
+	uint32_t mtu;
+
+	struct rte_eth_conf conf;
+	uint16_t rxd;
+	uint16_t txd;
+	uint16_t most_segments;
+	struct rte_mempool *pool;
+	struct rte_mempool
+		*pieces; /* the further segments of frames that are sent without a copy */
+	struct steering steering;
+
+	/* What we have done to the port, and undo. */
 	bool claimed;
-	/* Filters that we opened, and close again. */
+	bool started;
 	bool added_mac;
 	bool made_promiscuous;
 	bool opened_multicast;
-	struct rte_ether_addr mac;
-	uint32_t mtu;
-	struct rte_mempool *pool;
-	char name[RTE_ETH_NAME_MAX_LEN];
-	const char *pmd;
+
+	atomic_bool lost; /* unplugged, or as good as */
+	ethdev_listener *listener;
+	void *listener_arg;
+
 	unsigned int link_count;
 	struct ethdev_link links[];
 };
 
-extern const struct link_ops ethdev_link_ops;
+static inline struct ethdev_link *
+ethdev_link_of(struct link *link)
+{
+	return container_of(link, struct ethdev_link, link);
+}
 
-/* Frees the mbufs that a link holds. No lane uses any of the port's links any more. */
-void ethdev_link_drain(struct ethdev_link *link);
+/* ethdev_claim.c */
 
 /* Finds a port by name or id. */
 int ethdev_find(const char *name, uint16_t *id, int *numa_node);
+int ethdev_claim(struct ethdev_port *port);
+void ethdev_unclaim(struct ethdev_port *port);
+/* With NULL, it returns once the last listener is no longer being told anything. */
+void ethdev_listen(struct ethdev_port *port, ethdev_listener *listener, void *arg);
 
-/* Configures and starts a port, with a link for each lane. */
-struct ethdev_port *ethdev_open(uint16_t id, const struct net_config *config, int numa_node);
+/* ethdev_port.c */
+
+/* Unless it is embedded, configures and starts a port. Its links are yet to get their queues. */
+struct ethdev_port *ethdev_open(const struct port_config *config);
+/* No link has its queues during these three. */
+int ethdev_start(struct ethdev_port *port);
+void ethdev_stop(struct ethdev_port *port);
+/* Gives the port back, once its links are closed. They stay in memory until ethdev_free(). */
 void ethdev_close(struct ethdev_port *port);
+void ethdev_free(struct ethdev_port *port);
 
 /* Returns whether the link is up. It may block, as some PMDs ask the kernel. */
 bool ethdev_link_state(const struct ethdev_port *port, uint32_t *megabits);
+void ethdev_list_features(const struct ethdev_port *port, char *text, size_t size);
+
+/* ethdev_setup.c */
+
+/* Decides the MTU and the configuration, or checks the application's, and finds the pools. */
+int ethdev_plan(struct ethdev_port *port, const struct rte_eth_dev_info *info);
+int ethdev_configure(struct ethdev_port *port);
+int ethdev_refuse(const struct ethdev_port *port, int ret, const char *step, const char *remedy);
+
+/* ethdev_io.c. All but the first are called under the lane's lock. */
+
+int ethdev_link_init(struct ethdev_link *eth, struct ethdev_port *port);
+/* Offers the backlog to a Tx queue. */
+void ethdev_link_send(struct ethdev_link *eth, uint16_t queue);
+void ethdev_link_forget_sent(struct ethdev_link *eth, unsigned int sent);
+/* Frees the mbufs that it holds. It moves no frame from now on. */
+void ethdev_link_close(struct ethdev_link *eth);
+
+/* ethdev_offload.c */
+
+/* Tells the links what the port's configuration lets them ask of it. */
+void ethdev_share_offloads(struct ethdev_port *port);
+void ethdev_ask_for_offloads(uint64_t offloads, struct rte_mbuf **mbufs, unsigned int count);
+bool ethdev_ip_sum_is_bad(const struct rte_mbuf *mbuf);
+uint8_t *ethdev_attach(struct link *link, struct frame *frame, const uint8_t *at,
+		       struct rte_mbuf *chain, uint32_t offset, uint32_t len);
 
 #endif /* NET_RDMA_LINK_ETHDEV_H */

@@ -7,20 +7,6 @@
 #include "link/ethdev.h"
 #include "stats.h"
 
-static inline struct ethdev_link *
-ethdev_link_of(struct link *link)
-{
-	return container_of(link, struct ethdev_link, link);
-}
-
-/* rte_ring_count() reads the indices as plain variables, which other lanes are changing. */
-static inline uint32_t
-inbox_count(const struct ethdev_link *eth)
-{
-	return __atomic_load_n(&eth->inbox->prod.tail, __ATOMIC_RELAXED) -
-	       __atomic_load_n(&eth->inbox->cons.tail, __ATOMIC_RELAXED);
-}
-
 /* Replaces a chain by one mbuf. Returns NULL, having counted the drop, if it cannot. */
 static __rte_noinline struct rte_mbuf *
 flatten(struct ethdev_link *eth, struct rte_mbuf *chain)
@@ -36,6 +22,24 @@ flatten(struct ethdev_link *eth, struct rte_mbuf *chain)
 	}
 	rte_pktmbuf_free(chain);
 	return flat;
+}
+
+/* Returns false, having freed the mbuf, if the NIC found it damaged. */
+static inline bool
+heed_nic(struct ethdev_link *eth, struct rte_mbuf *mbuf, struct frame *frame)
+{
+	uint64_t ip_sum = mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK & eth->rx_verdicts;
+
+	if (unlikely(ip_sum == RTE_MBUF_F_RX_IP_CKSUM_BAD) && ethdev_ip_sum_is_bad(mbuf)) {
+		eth->link.stats[STAT_DROP_BAD_CHECKSUM]++;
+		rte_pktmbuf_free(mbuf);
+		return false;
+	}
+	if (ip_sum == RTE_MBUF_F_RX_IP_CKSUM_GOOD)
+		frame->flags |= FRAME_IP_SUM_GOOD;
+	if (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED)
+		frame->flags |= FRAME_VLAN_STRIPPED;
+	return true;
 }
 
 static inline unsigned int
@@ -55,11 +59,20 @@ lend(struct ethdev_link *eth, struct rte_mbuf **mbufs, unsigned int count, struc
 		frame->len = mbuf->data_len;
 		frame->vlan_tci = mbuf->vlan_tci;
 		frame->flags = flags;
-		if (unlikely(mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))
-			frame->flags |= FRAME_VLAN_STRIPPED;
-		lent++;
+		lent += (mbuf->ol_flags & eth->rx_verdicts) == 0 || heed_nic(eth, mbuf, frame);
 	}
 	return lent;
+}
+
+static inline unsigned int
+take_from_wire(struct ethdev_link *eth, struct rte_mbuf **mbufs)
+{
+	if (likely(eth->has_queues))
+		return rte_eth_rx_burst(eth->port_id, eth->queue, mbufs, LINK_BURST);
+	if (eth->arrivals.ring == NULL)
+		return 0;
+	eth->link.stats[STAT_DROP_INPUT_FULL] += mailbox_take_losses(&eth->arrivals);
+	return mailbox_take(&eth->arrivals, mbufs, LINK_BURST);
 }
 
 static unsigned int
@@ -69,19 +82,16 @@ receive(struct link *link, struct frame *frames)
 	struct rte_mbuf *mbufs[LINK_BURST];
 	unsigned int count;
 
+	if (likely(mailbox_count(&eth->inbox) == 0))
+		return lend(eth, mbufs, take_from_wire(eth, mbufs), frames, 0);
+
 	/* The two sources take turns, so that neither starves the other. */
-	if (unlikely(inbox_count(eth) != 0)) {
-		eth->inbox_first = !eth->inbox_first;
-		if (!eth->inbox_first) {
-			count = rte_eth_rx_burst(eth->port_id, eth->queue, mbufs, LINK_BURST);
-			if (count != 0)
-				return lend(eth, mbufs, count, frames, 0);
-		}
-		count = rte_ring_sc_dequeue_burst(eth->inbox, (void **)mbufs, LINK_BURST, NULL);
-		return lend(eth, mbufs, count, frames, FRAME_HANDED_OVER);
-	}
-	count = rte_eth_rx_burst(eth->port_id, eth->queue, mbufs, LINK_BURST);
-	return lend(eth, mbufs, count, frames, 0);
+	eth->inbox_first = !eth->inbox_first;
+	count = eth->inbox_first ? 0 : take_from_wire(eth, mbufs);
+	if (count != 0)
+		return lend(eth, mbufs, count, frames, 0);
+	count = mailbox_take(&eth->inbox, mbufs, LINK_BURST);
+	return lend(eth, mbufs, count, frames, FRAME_HANDED_OVER);
 }
 
 static void
@@ -99,14 +109,7 @@ static void
 post_to_inbox(struct ethdev_link *from, struct ethdev_link *to, struct rte_mbuf **mbufs,
 	      unsigned int count)
 {
-	unsigned int taken;
-
-	/* The ring's own producers wait for each other with no ordering, and never yield. */
-	fair_lock(&to->inbox_producers);
-	taken = rte_ring_sp_enqueue_burst(to->inbox, (void **)mbufs, count, NULL);
-	fair_unlock(&to->inbox_producers);
-	from->link.stats[STAT_DROP_HANDOVER_FULL] += count - taken;
-	rte_pktmbuf_free_bulk(mbufs + taken, count - taken);
+	from->link.stats[STAT_DROP_HANDOVER_FULL] += mailbox_put(&to->inbox, mbufs, count);
 }
 
 static __rte_noinline void
@@ -137,11 +140,11 @@ release(struct link *link, struct frame *frames, unsigned int count)
 	rte_pktmbuf_free_bulk(mbufs, count); /* it skips the NULLs of frames handed over */
 }
 
-/* In our pools the data follows the mbuf, so finding it reads nothing. */
+/* In the pools that we take, the data follows the mbuf, so finding it reads nothing. */
 static inline uint8_t *
-data_of(struct rte_mbuf *mbuf)
+data_of(const struct ethdev_link *eth, struct rte_mbuf *mbuf)
 {
-	return (uint8_t *)(mbuf + 1) + RTE_PKTMBUF_HEADROOM;
+	return (uint8_t *)mbuf + eth->data_offset;
 }
 
 /*
@@ -149,9 +152,9 @@ data_of(struct rte_mbuf *mbuf)
  * they are written.
  */
 static inline void
-prefetch_for_building(struct rte_mbuf *mbuf)
+prefetch_for_building(const struct ethdev_link *eth, struct rte_mbuf *mbuf)
 {
-	uint8_t *data = data_of(mbuf);
+	uint8_t *data = data_of(eth, mbuf);
 
 	__builtin_prefetch(mbuf, 1);
 	__builtin_prefetch(data, 1);
@@ -197,7 +200,7 @@ reserve(struct link *link, struct frame *frame)
 
 	if (unlikely(frame->flags & FRAME_TO_SELF)) {
 		/* Half of the inbox is left for what other lanes hand over. */
-		if (inbox_count(eth) >= ETHDEV_INBOX / 2)
+		if (mailbox_count(&eth->inbox) >= ETHDEV_INBOX / 2)
 			return false;
 	} else if (unlikely(eth->backlog_count + eth->reserved >=
 			    ETHDEV_BACKLOG - ETHDEV_URGENT_ROOM)) {
@@ -210,11 +213,11 @@ reserve(struct link *link, struct frame *frame)
 
 	mbuf = eth->spares[--eth->spare_count];
 	if (likely(eth->spare_count >= ETHDEV_LOOKAHEAD))
-		prefetch_for_building(eth->spares[eth->spare_count - ETHDEV_LOOKAHEAD]);
+		prefetch_for_building(eth, eth->spares[eth->spare_count - ETHDEV_LOOKAHEAD]);
 	if (frame->len >= FRAME_HEAD_START && likely(eth->spare_count != 0))
-		frame_prefetch_body(data_of(eth->spares[eth->spare_count - 1]), true);
+		frame_prefetch_body(data_of(eth, eth->spares[eth->spare_count - 1]), true);
 	prepare(mbuf, frame->len);
-	frame->data = data_of(mbuf);
+	frame->data = data_of(eth, mbuf);
 	frame->buffer = mbuf;
 	eth->reserved++;
 	return true;
@@ -231,11 +234,28 @@ copy_to_first_lane(struct ethdev_link *eth, const struct rte_mbuf *mbuf)
 		eth->link.stats[STAT_DROP_NO_BUFFER]++;
 }
 
+void
+ethdev_link_forget_sent(struct ethdev_link *eth, unsigned int sent)
+{
+	eth->backlog_count -= sent;
+	eth->link.has_backlog = eth->backlog_count != 0;
+	if (unlikely(eth->link.has_backlog))
+		memmove(eth->backlog, eth->backlog + sent,
+			eth->backlog_count * sizeof(struct rte_mbuf *));
+}
+
+void
+ethdev_link_send(struct ethdev_link *eth, uint16_t queue)
+{
+	ethdev_link_forget_sent(
+		eth, rte_eth_tx_burst(eth->port_id, queue, eth->backlog, eth->backlog_count));
+}
+
 static void
 transmit(struct link *link, struct frame *frames, unsigned int count)
 {
 	struct ethdev_link *eth = ethdev_link_of(link);
-	unsigned int waiting = eth->backlog_count, looped = 0, sent;
+	unsigned int waiting = eth->backlog_count, looped = 0;
 	struct rte_mbuf *to_self[LINK_BURST];
 
 	for (unsigned int i = 0; i < count; i++) {
@@ -251,35 +271,79 @@ transmit(struct link *link, struct frame *frames, unsigned int count)
 			eth->backlog[waiting++] = frame->buffer;
 		}
 	}
+	if (eth->tx_offloads != 0)
+		ethdev_ask_for_offloads(eth->tx_offloads, eth->backlog + eth->backlog_count,
+					waiting - eth->backlog_count);
+	eth->backlog_count = waiting;
 	eth->reserved = 0;
 	if (unlikely(looped != 0))
 		post_to_inbox(eth, eth, to_self, looped);
-
-	sent = rte_eth_tx_burst(eth->port_id, eth->queue, eth->backlog, waiting);
-	eth->backlog_count = waiting - sent;
-	link->has_backlog = sent != waiting;
-	if (unlikely(link->has_backlog))
-		memmove(eth->backlog, eth->backlog + sent,
-			eth->backlog_count * sizeof(struct rte_mbuf *));
+	if (likely(eth->has_queues))
+		ethdev_link_send(eth, eth->queue);
+	else
+		link->has_backlog = waiting != 0;
 }
 
-void
-ethdev_link_drain(struct ethdev_link *link)
-{
-	void *mbuf;
-
-	rte_pktmbuf_free_bulk(link->backlog, link->backlog_count);
-	rte_pktmbuf_free_bulk(link->spares, link->spare_count);
-	link->backlog_count = 0;
-	link->spare_count = 0;
-	while (link->inbox != NULL && rte_ring_dequeue(link->inbox, &mbuf) == 0)
-		rte_pktmbuf_free(mbuf);
-}
-
-const struct link_ops ethdev_link_ops = {
+static const struct link_ops live_ops = {
 	.receive = receive,
 	.hand_over = hand_over,
 	.release = release,
 	.reserve = reserve,
 	.transmit = transmit,
+	.attach = ethdev_attach,
 };
+
+int
+ethdev_link_init(struct ethdev_link *eth, struct ethdev_port *port)
+{
+	eth->link.ops = &live_ops;
+	eth->port = port;
+	eth->pool = port->pool;
+	eth->data_offset =
+		sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(port->pool) + RTE_PKTMBUF_HEADROOM;
+	eth->port_id = port->id;
+	eth->queue = eth - port->links;
+	if (port->config->embed &&
+	    mailbox_init(&eth->arrivals, ETHDEV_ARRIVALS, port->numa_node) != 0)
+		return -ENOMEM;
+	return mailbox_init(&eth->inbox, ETHDEV_INBOX, port->numa_node);
+}
+
+static unsigned int
+receive_nothing(struct link *link __rte_unused, struct frame *frames __rte_unused)
+{
+	return 0;
+}
+
+static bool
+reserve_nothing(struct link *link __rte_unused, struct frame *frame __rte_unused)
+{
+	return false;
+}
+
+static void
+transmit_nothing(struct link *link __rte_unused, struct frame *frames __rte_unused,
+		 unsigned int count __rte_unused)
+{
+}
+
+/* Its lane goes on running timers, so that what waits on it times out. */
+static const struct link_ops dead_ops = {
+	.receive = receive_nothing,
+	.reserve = reserve_nothing,
+	.transmit = transmit_nothing,
+};
+
+void
+ethdev_link_close(struct ethdev_link *eth)
+{
+	eth->link.ops = &dead_ops;
+	eth->has_queues = false;
+	rte_pktmbuf_free_bulk(eth->backlog, eth->backlog_count);
+	ethdev_link_forget_sent(eth, eth->backlog_count);
+	if (eth->spare_count != 0)
+		rte_mempool_put_bulk(eth->pool, (void **)eth->spares, eth->spare_count);
+	eth->spare_count = 0;
+	mailbox_close(&eth->arrivals);
+	mailbox_close(&eth->inbox);
+}

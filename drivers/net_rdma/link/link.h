@@ -31,6 +31,7 @@ enum frame_flag {
 	FRAME_ALSO_TO_SELF = 1 << 3,  /* goes on the wire, and a copy to this port's first lane */
 	FRAME_WITHOUT_ICRC = 1 << 4,  /* ends with its padding */
 	FRAME_URGENT = 1 << 5, /* keeps the port reachable, so finds room where data does not */
+	FRAME_IP_SUM_GOOD = 1 << 6, /* says the NIC, of an IPv4 header */
 };
 
 struct frame {
@@ -61,12 +62,13 @@ frame_prefetch_body(const uint8_t *data, bool for_writing)
 }
 
 struct link;
+struct rte_mbuf;
 
 struct link_ops {
 	/* Lends up to LINK_BURST frames, until release(). */
 	unsigned int (*receive)(struct link *link, struct frame *frames);
-	/* Makes release() pass a lent frame to another lane's link. */
-	void (*hand_over)(struct link *link, struct frame *frame, unsigned int lane);
+	/* Makes release() pass a lent frame to another link of the port. */
+	void (*hand_over)(struct link *link, struct frame *frame, unsigned int queue);
 	void (*release)(struct link *link, struct frame *frames, unsigned int count);
 
 	/* Lends a buffer for frame->len bytes, or returns false while there is a shortage. */
@@ -77,6 +79,14 @@ struct link_ops {
 	 */
 	void (*transmit)(struct link *link, struct frame *frames, unsigned int count);
 
+	/*
+	 * For a link whose least_attached is not 0. It ends a reserved frame with "len" bytes of an
+	 * mbuf chain, which it refers to for as long as it needs, in place of its own from "at" on.
+	 * Returns where the rest of the frame goes, or NULL if the caller must copy after all.
+	 */
+	uint8_t *(*attach)(struct link *link, struct frame *frame, const uint8_t *at,
+			   struct rte_mbuf *chain, uint32_t offset, uint32_t len);
+
 	/* Optional: when it next has a frame to lend, as far as it can tell. */
 	uint64_t (*due)(struct link *link);
 };
@@ -85,6 +95,7 @@ struct link {
 	const struct link_ops *ops;
 	uint64_t *stats; /* its lane's, as is the time */
 	const uint64_t *now;
+	uint32_t least_attached;
 	bool has_backlog;
 	bool is_short_by_peer; /* so a frame for another may find room where one has not */
 };

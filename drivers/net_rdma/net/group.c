@@ -8,6 +8,7 @@
 #include "net/host.h"
 
 #define REPEAT_DELAY SECONDS(1)
+#define UNASKED_PERIOD SECONDS(60) /* a switch forgets a member after 260 s */
 
 static int
 compare_groups(const struct group *a, const struct group *b)
@@ -40,7 +41,7 @@ is_announced(const struct ip_address *ip)
 static void
 announce_soon(struct lane *lane, struct group *group)
 {
-	struct group_table *table = &lane->dev->groups;
+	struct group_table *table = &lane->port->groups;
 
 	if (group->queue == &table->due || !is_announced(&group->ip))
 		return;
@@ -52,7 +53,7 @@ announce_soon(struct lane *lane, struct group *group)
 static bool
 announce(struct lane *lane, const struct group *group)
 {
-	const struct netif *netif = &lane->dev->netif;
+	const struct netif *netif = &lane->port->netif;
 	bool ipv4 = ip_is_ipv4(&group->ip);
 
 	for (unsigned int i = 0; i < netif->address_count; i++) {
@@ -82,6 +83,8 @@ run_announcer(struct lane *lane, struct task *task, unsigned int budget __rte_un
 	move_to(group->reported ? NULL : &table->repeating, group);
 	if (!group->reported && table->repeat.deadline == 0)
 		timer_start(&lane->timers, &table->repeat, lane->now + REPEAT_DELAY);
+	if (lane->port->is_isolated && table->unasked.deadline == 0)
+		timer_start(&lane->timers, &table->unasked, lane->now + UNASKED_PERIOD);
 	group->reported = true;
 	if (group->joins == 0)
 		prdma_mem_free(group);
@@ -97,6 +100,16 @@ repeat_reports(void *lane, struct timer *timer)
 		announce_soon(lane, TAILQ_FIRST(&table->repeating));
 }
 
+/* An isolated port does not hear the router's queries, so it answers as if it did. */
+static void
+report_unasked(void *lane, struct timer *timer __rte_unused)
+{
+	struct ip_address any_ipv4 = ip_from_ipv4(0), any_ipv6 = {0};
+
+	group_queried(lane, &any_ipv4);
+	group_queried(lane, &any_ipv6);
+}
+
 void
 group_table_init(struct group_table *table)
 {
@@ -104,6 +117,7 @@ group_table_init(struct group_table *table)
 	TAILQ_INIT(&table->repeating);
 	table->announcer.run = run_announcer;
 	table->repeat.fire = repeat_reports;
+	table->unasked.fire = report_unasked;
 }
 
 void
@@ -131,9 +145,10 @@ group_find(struct group_table *table, const struct ip_address *ip)
 }
 
 struct group *
-group_join(struct net_device *dev, const struct ip_address *ip)
+group_join(struct net_port *port, const struct ip_address *ip)
 {
-	struct group_table *table = &dev->groups;
+	struct net_device *dev = port->dev;
+	struct group_table *table = &port->groups;
 	struct group *group = group_find(table, ip);
 
 	if (group == NULL) {
@@ -146,7 +161,7 @@ group_join(struct net_device *dev, const struct ip_address *ip)
 		group->ip = *ip;
 		RB_INSERT(group_tree, &table->tree, group);
 		table->count++;
-		announce_soon(dev->lanes, group);
+		announce_soon(port->lanes, group);
 		net_fabric_note_groups(dev);
 	}
 	group->joins++;
@@ -154,15 +169,15 @@ group_join(struct net_device *dev, const struct ip_address *ip)
 }
 
 void
-group_leave(struct net_device *dev, struct group *group)
+group_leave(struct net_port *port, struct group *group)
 {
 	if (--group->joins != 0)
 		return;
-	RB_REMOVE(group_tree, &dev->groups.tree, group);
-	dev->groups.count--;
-	net_fabric_note_groups(dev);
+	RB_REMOVE(group_tree, &port->groups.tree, group);
+	port->groups.count--;
+	net_fabric_note_groups(port->dev);
 	if (group->reported) {
-		announce_soon(dev->lanes, group);
+		announce_soon(port->lanes, group);
 	} else {
 		move_to(NULL, group);
 		prdma_mem_free(group);
@@ -172,7 +187,7 @@ group_leave(struct net_device *dev, struct group *group)
 void
 group_queried(struct lane *lane, const struct ip_address *ip)
 {
-	struct group_table *table = &lane->dev->groups;
+	struct group_table *table = &lane->port->groups;
 	struct group *group;
 
 	if (ip_is_multicast(ip)) {

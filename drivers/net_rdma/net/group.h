@@ -8,7 +8,7 @@
 /*
  * The multicast groups that a port is in, and telling the network so.
  *
- * The table changes under the locks of all lanes, and is read under any. Announcing is the first
+ * The table changes under the locks of all lanes, and is read under any. Announcing is its first
  * lane's work. It speaks IGMPv2 and MLDv1, which routers of every later version must accept, and
  * which say all there is to say when every source is welcome.
  */
@@ -43,6 +43,7 @@ struct group_table {
 	struct group_queue repeating; /* a first report may be lost, so it is sent again */
 	struct task announcer;
 	struct timer repeat;
+	struct timer unasked;
 };
 
 void group_table_init(struct group_table *table);
@@ -51,8 +52,8 @@ void group_table_fini(struct group_table *table);
 struct group *group_find(struct group_table *table, const struct ip_address *ip);
 
 /* Each counts one join. */
-struct group *group_join(struct net_device *dev, const struct ip_address *ip);
-void group_leave(struct net_device *dev, struct group *group);
+struct group *group_join(struct net_port *port, const struct ip_address *ip);
+void group_leave(struct net_port *port, struct group *group);
 
 /* A router asks, on the first lane, about one group; or about all of an IP version. */
 void group_queried(struct lane *lane, const struct ip_address *ip);

@@ -4,6 +4,7 @@
 
 #include "net/host.h"
 #include "device.h"
+#include "net/kernel_neighbours.h"
 
 static const struct protocol {
 	uint16_t ether_type;
@@ -20,7 +21,7 @@ static const struct protocol {
 enum net_stat
 host_receive(struct lane *lane, struct frame *frame, const struct packet *pkt)
 {
-	if (!netif_takes_frame(&lane->dev->netif, pkt))
+	if (!netif_takes_frame(&lane->port->netif, pkt))
 		return STAT_DROP_NOT_OURS;
 	if (pkt->ether_type == RTE_ETHER_TYPE_ARP)
 		return arp_receive(lane, pkt);
@@ -28,18 +29,32 @@ host_receive(struct lane *lane, struct frame *frame, const struct packet *pkt)
 	for (const struct protocol *row = protocols; row < protocols + RTE_DIM(protocols); row++) {
 		if (row->ether_type != pkt->ether_type || row->number != pkt->protocol)
 			continue;
-		if (row->about_groups && lane->index != 0)
+		if (row->about_groups && lane->queue != 0)
 			return lane_hand_over(lane, frame, 0);
 		return row->receive(lane, pkt);
 	}
 	return STAT_DROP_OTHER_PROTOCOL;
 }
 
+void
+host_ask(struct lane *lane, const struct neighbour *neighbour)
+{
+	const struct net_port *port = lane->port;
+
+	if (port->config->arp == ARP_OFF)
+		return;
+	if (port->is_isolated)
+		kernel_neighbours_ask(port->kernel_neighbours, neighbour);
+	else
+		(ip_is_ipv4(&neighbour->ip) ? arp_ask : nd_ask)(lane, neighbour);
+}
+
 bool
 host_learn(struct lane *lane, const struct packet *pkt, const struct ip_address *ip,
 	   const struct rte_ether_addr *mac)
 {
-	if (!neighbour_confirm(&lane->dev->netif.neighbours, ip, pkt->vlan, mac, lane->now))
+	if (lane->port->config->arp == ARP_OFF ||
+	    !neighbour_confirm(&lane->port->netif.neighbours, ip, pkt->vlan, mac, lane->now))
 		return false;
 	lane_count(lane, STAT_NEIGHBOUR_UPDATES);
 	return true;
@@ -48,7 +63,7 @@ host_learn(struct lane *lane, const struct packet *pkt, const struct ip_address 
 enum net_stat
 host_reply_envelope(struct lane *lane, const struct packet *pkt, struct envelope *envelope)
 {
-	const struct netif *netif = &lane->dev->netif;
+	const struct netif *netif = &lane->port->netif;
 	const struct local_address *us = netif_recipient(netif, pkt);
 	struct ip_address sender = packet_source(pkt);
 

@@ -16,6 +16,9 @@
 /* Takes a frame that is not RoCE. */
 enum net_stat host_receive(struct lane *lane, struct frame *frame, const struct packet *pkt);
 
+/* Asks whoever the port asks for a neighbour's Ethernet address. */
+void host_ask(struct lane *lane, const struct neighbour *neighbour);
+
 /* Notes a neighbour's Ethernet address. Returns false if nobody had asked about that neighbour. */
 bool host_learn(struct lane *lane, const struct packet *pkt, const struct ip_address *ip,
 		const struct rte_ether_addr *mac);

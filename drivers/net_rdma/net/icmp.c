@@ -23,7 +23,8 @@ icmp_receive(struct lane *lane, const struct packet *pkt)
 		return verdict;
 	if (len < sizeof(struct icmphdr))
 		return STAT_DROP_TRUNCATED;
-	if (pkt->transport[offsetof(struct icmphdr, type)] != ICMP_ECHO || !lane->dev->config.ping)
+	if (pkt->transport[offsetof(struct icmphdr, type)] != ICMP_ECHO ||
+	    !lane->port->config->ping)
 		return STAT_DROP_OTHER_PROTOCOL;
 	if (!packet_ipv4_checksum_holds(pkt) || rte_raw_cksum(pkt->transport, len) != UINT16_MAX)
 		return STAT_DROP_BAD_CHECKSUM;

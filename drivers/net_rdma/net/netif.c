@@ -6,13 +6,14 @@
 #include "verbs/driver.h"
 
 void
-netif_init(struct netif *netif, const struct net_config *config, int numa_node)
+netif_init(struct netif *netif, const struct port_config *config, unsigned int max_neighbours,
+	   int numa_node)
 {
 	netif->address_count = config->address_count;
 	memcpy(netif->addresses, config->addresses, sizeof(netif->addresses));
 	netif->gateway_count = config->gateway_count;
 	memcpy(netif->gateways, config->gateways, sizeof(netif->gateways));
-	neighbour_table_init(&netif->neighbours, config->max_neighbours, numa_node);
+	neighbour_table_init(&netif->neighbours, max_neighbours, numa_node);
 }
 
 void

@@ -25,7 +25,8 @@ struct netif {
 	struct neighbour_table neighbours;
 };
 
-void netif_init(struct netif *netif, const struct net_config *config, int numa_node);
+void netif_init(struct netif *netif, const struct port_config *config, unsigned int max_neighbours,
+		int numa_node);
 void netif_fini(struct netif *netif);
 
 /* The largest path MTU that the port carries. */

@@ -9,23 +9,22 @@
 #include "net/path.h"
 
 enum {
-	VLAN_PRIORITY_SHIFT = 13,
 	MAX_SERVICE_LEVEL = 15
 };
 
 static int
-check_attr(const struct net_device *dev, const struct ibv_ah_attr *attr, enum path_reach reach)
+check_attr(const struct net_port *port, const struct ibv_ah_attr *attr, enum path_reach reach)
 {
-	const char *name = dev->core.name;
+	const char *name = port->dev->core.name;
 	struct ip_address peer = ip_from_bytes(attr->grh.dgid.raw);
 	const struct local_address *from;
 
 	if (!attr->is_global)
 		return REFUSE(EINVAL, "%s: RoCE has no LIDs: set ah_attr.is_global and grh.dgid",
 			      name);
-	if (attr->grh.sgid_index >= dev->netif.address_count)
+	if (attr->grh.sgid_index >= port->netif.address_count)
 		return REFUSE(EINVAL, "%s: grh.sgid_index is %u, but the port's last GID is %u",
-			      name, attr->grh.sgid_index, dev->netif.address_count - 1);
+			      name, attr->grh.sgid_index, port->netif.address_count - 1);
 	if (attr->grh.flow_label > IB_GRH_FLOWLABEL_MASK)
 		return REFUSE(EINVAL, "%s: grh.flow_label is %#x, over %#x", name,
 			      attr->grh.flow_label, IB_GRH_FLOWLABEL_MASK);
@@ -35,7 +34,7 @@ check_attr(const struct net_device *dev, const struct ibv_ah_attr *attr, enum pa
 		return REFUSE(EINVAL, "%s: grh.dgid is %s, which is no host's address", name,
 			      IP_TEXT(&peer));
 
-	from = &dev->netif.addresses[attr->grh.sgid_index];
+	from = &port->netif.addresses[attr->grh.sgid_index];
 	if (ip_is_ipv4(&peer) != ip_is_ipv4(&from->ip))
 		return REFUSE(EINVAL, "%s: grh.dgid %s and our GID %u, %s, differ in IP version",
 			      name, IP_TEXT(&peer), attr->grh.sgid_index, IP_TEXT(&from->ip));
@@ -43,11 +42,11 @@ check_attr(const struct net_device *dev, const struct ibv_ah_attr *attr, enum pa
 }
 
 static int
-route(struct path *path, struct net_device *dev, const struct local_address *from,
+route(struct path *path, struct net_port *port, const struct local_address *from,
       struct envelope *envelope)
 {
 	const struct ip_address *peer = &envelope->destination, *hop;
-	struct netif *netif = &dev->netif;
+	struct netif *netif = &port->netif;
 
 	if (ip_is_multicast(peer)) {
 		path->multicast = true;
@@ -62,13 +61,13 @@ route(struct path *path, struct net_device *dev, const struct local_address *fro
 	if (from->local_only)
 		return REFUSE(ENETUNREACH,
 			      "%s: no route to %s: %s reaches only this host; see \"prdma serve\"",
-			      dev->core.name, IP_TEXT(peer), IP_TEXT(&from->ip));
+			      port->dev->core.name, IP_TEXT(peer), IP_TEXT(&from->ip));
 	hop = netif_next_hop(netif, from, peer);
 	if (hop == NULL)
 		return REFUSE(
 			ENETUNREACH,
 			"%s: no route to %s: it is outside the subnet of %s, which has no gateway",
-			dev->core.name, IP_TEXT(peer), IP_TEXT(&from->ip));
+			port->dev->core.name, IP_TEXT(peer), IP_TEXT(&from->ip));
 	/* Programs ask for one hop out of habit, and Linux takes the route's limit instead. */
 	if (hop != peer && envelope->hop_limit == 1)
 		envelope->hop_limit = DEFAULT_HOP_LIMIT;
@@ -77,37 +76,39 @@ route(struct path *path, struct net_device *dev, const struct local_address *fro
 }
 
 int
-path_init(struct path *path, struct net_device *dev, const struct ibv_ah_attr *attr,
+path_init(struct path *path, struct net_port *port, const struct ibv_ah_attr *attr,
 	  enum path_reach reach)
 {
 	struct ip_address peer = ip_from_bytes(attr->grh.dgid.raw);
 	const struct local_address *from;
 	struct envelope envelope;
-	int ret = check_attr(dev, attr, reach);
+	int ret = check_attr(port, attr, reach);
 
 	if (ret != 0)
 		return ret;
-	from = &dev->netif.addresses[attr->grh.sgid_index];
+	from = &port->netif.addresses[attr->grh.sgid_index];
 	*path = (struct path){.vlan = from->vlan};
 
-	envelope = netif_envelope(&dev->netif, from, &peer);
+	envelope = netif_envelope(&port->netif, from, &peer);
 	envelope.traffic_class = attr->grh.traffic_class;
+	if (port->dev->config.ecn)
+		envelope.traffic_class = (envelope.traffic_class & ~ECN_MASK) | ECN_CAPABLE;
 	envelope.flow_label = attr->grh.flow_label;
 	if (attr->grh.hop_limit != 0)
 		envelope.hop_limit = attr->grh.hop_limit;
 	if (from->vlan != 0)
 		envelope.vlan_tci |= attr->sl << VLAN_PRIORITY_SHIFT;
-	ret = route(path, dev, from, &envelope);
+	ret = route(path, port, from, &envelope);
 	if (ret == 0)
 		template_init(&path->header, &envelope);
 	return ret;
 }
 
 void
-path_fini(struct path *path, struct net_device *dev)
+path_fini(struct path *path, struct net_port *port)
 {
 	if (path->next_hop != NULL)
-		neighbour_put(&dev->netif.neighbours, path->next_hop);
+		neighbour_put(&port->netif.neighbours, path->next_hop);
 	*path = (struct path){0};
 }
 
@@ -132,7 +133,7 @@ path_copy(struct lane *lane, struct path *to, const struct path *from)
 		to->next_hop = NULL;
 		return false;
 	}
-	neighbour_hold(&lane->dev->netif.neighbours, to->next_hop);
+	neighbour_hold(&lane->port->netif.neighbours, to->next_hop);
 	return true;
 }
 
@@ -141,7 +142,7 @@ bool
 path_refresh(struct lane *lane, struct path *path)
 {
 	if (neighbour_claim_question(path->next_hop, lane->now))
-		(path->header.ipv6 ? nd_ask : arp_ask)(lane, path->next_hop);
+		host_ask(lane, path->next_hop);
 	return update_mac(path);
 }
 
@@ -154,7 +155,7 @@ path_peer(const struct path *path)
 }
 
 struct path_text
-path_silence(const struct path *path)
+path_silence(const struct lane *lane, const struct path *path)
 {
 	struct ip_address peer = template_destination(&path->header);
 	const struct neighbour *hop = path->next_hop;
@@ -165,6 +166,10 @@ path_silence(const struct path *path)
 			path->header.ipv6 ? "neighbour discovery" : "ARP",
 			ip_equal(&peer, &hop->ip) ? "" : "the gateway ", IP_TEXT(&hop->ip));
 	if (path->vlan != 0)
-		snprintf(out.text + used, sizeof(out.text) - used, " on VLAN %u", path->vlan);
+		used += snprintf(out.text + used, sizeof(out.text) - used, " on VLAN %u",
+				 path->vlan);
+	if (lane->port->config->arp == ARP_OFF)
+		snprintf(out.text + used, sizeof(out.text) - used,
+			 " (with arp=off, none is asked for)");
 	return out;
 }

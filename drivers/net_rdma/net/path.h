@@ -28,9 +28,9 @@ enum path_reach {
 };
 
 /* It leaves the QP number in the headers 0. */
-int path_init(struct path *path, struct net_device *dev, const struct ibv_ah_attr *attr,
+int path_init(struct path *path, struct net_port *port, const struct ibv_ah_attr *attr,
 	      enum path_reach reach);
-void path_fini(struct path *path, struct net_device *dev);
+void path_fini(struct path *path, struct net_port *port);
 
 /* Copies a path for one packet. Returns whether the copy needs path_fini(), which is seldom. */
 bool path_copy(struct lane *lane, struct path *to, const struct path *from);
@@ -69,10 +69,10 @@ path_leads_from(const struct path *path, const struct packet *pkt)
 struct ip_text path_peer(const struct path *path);
 
 struct path_text {
-	char text[112];
+	char text[144];
 };
 
 /* Says which next hop does not answer. */
-struct path_text path_silence(const struct path *path);
+struct path_text path_silence(const struct lane *lane, const struct path *path);
 
 #endif /* NET_RDMA_NET_PATH_H */

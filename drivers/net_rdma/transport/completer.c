@@ -103,7 +103,7 @@ give_up(struct lane *lane, struct net_qp *qp, bool gap_reported)
 	struct ip_text peer = path_peer(&qp->path);
 
 	qp_count(qp, STAT_RETRY_EXCEEDED_ERR, 1);
-	if (!atomic_load(&lane->dev->link_up))
+	if (!atomic_load(&lane->port->link_up))
 		qp_fail_request(qp, IBV_WC_RETRY_EXC_ERR,
 				"our link is down, so PSN %u cannot reach %s", psn, peer.text);
 	else if (req->strayed && !req->answered)

@@ -21,13 +21,14 @@ net_create_ah(struct prdma_ah *core, const struct ibv_ah_attr *attr)
 	struct net_ah *ah = container_of(core, struct net_ah, core);
 
 	ah->has_flow_label = attr->grh.flow_label != 0;
-	return path_init(&ah->path, net_device_of(core->obj.dev), attr, PATH_TO_ANY);
+	return path_init(&ah->path, net_port_of(core->obj.dev, attr->port_num), attr, PATH_TO_ANY);
 }
 
 int
 net_destroy_ah(struct prdma_ah *core)
 {
-	path_fini(&container_of(core, struct net_ah, core)->path, net_device_of(core->obj.dev));
+	path_fini(&container_of(core, struct net_ah, core)->path,
+		  net_port_of(core->obj.dev, core->port));
 	return 0;
 }
 
@@ -35,7 +36,7 @@ int
 net_resolve_ah(struct prdma_ah *core)
 {
 	struct path *path = &container_of(core, struct net_ah, core)->path;
-	struct lane *lane = net_device_of(core->obj.dev)->lanes;
+	struct lane *lane = net_port_of(core->obj.dev, core->port)->lanes;
 	bool ready;
 
 	if (path->next_hop == NULL || atomic_load(&path->next_hop->mac) != 0)
@@ -69,6 +70,9 @@ datagram_address(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wq
 	ah = container_of(wr->wr.ud.ah, struct net_ah, core.ibv);
 	if (unlikely(ah->core.pd != qp->core.pd))
 		return REFUSE_POST(qp, "the address handle belongs to another PD");
+	if (unlikely(ah->core.port != qp->lane->port->number))
+		return REFUSE_POST(qp, "the address handle is of port %u, and the QP of port %u",
+				   ah->core.port, qp->lane->port->number);
 	if (unlikely(qpn > QPN_MASK))
 		return REFUSE_POST(qp, "remote_qpn is %#x, over %#x", qpn, QPN_MASK);
 	if (unlikely(ah->path.multicast && qpn != PRDMA_MULTICAST_QPN))
@@ -79,7 +83,8 @@ datagram_address(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wq
 				   "RoCE has no QP 0 on the wire, so it reaches only its own port");
 
 	datagram->qkey = wr->wr.ud.remote_qkey;
-	wqe->holds_next_hop = path_copy(qp->lane, &datagram->path, &ah->path);
+	if (unlikely(path_copy(qp->lane, &datagram->path, &ah->path)))
+		wqe->holds |= HOLDS_NEXT_HOP;
 	template_set_dest_qpn(&datagram->path.header, qpn);
 	if (!ah->has_flow_label)
 		template_set_flow(&datagram->path.header, qp->entry.id);
@@ -95,7 +100,7 @@ datagram_path(const struct net_qp *qp, const struct send_wqe *wqe)
 void
 qp_release_next_hop(struct net_qp *qp, const struct send_wqe *wqe)
 {
-	path_fini(&datagram_of(qp, wqe)->path, qp->lane->dev);
+	path_fini(&datagram_of(qp, wqe)->path, qp->lane->port);
 }
 
 /* Asks for the next hops of the datagrams that wait behind, so that the waits overlap. */
@@ -118,7 +123,7 @@ without_next_hop(struct lane *lane, const struct net_qp *qp, const struct path *
 	lane_count(lane, STAT_DROP_NO_NEIGHBOUR);
 	if (lane_may_log(lane))
 		PRDMA_LOG(WARNING, "%s: qp %u lost a datagram to %s: %s", lane->dev->core.name,
-			  qp->entry.id, path_peer(path).text, path_silence(path).text);
+			  qp->entry.id, path_peer(path).text, path_silence(lane, path).text);
 	return STEP_SENT;
 }
 
@@ -139,7 +144,7 @@ send_datagram(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 		struct ip_address group = template_destination(&path->header);
 
 		path->frame_flags =
-			group_find(&lane->dev->groups, &group) != NULL ? FRAME_ALSO_TO_SELF : 0;
+			group_find(&lane->port->groups, &group) != NULL ? FRAME_ALSO_TO_SELF : 0;
 	}
 	if (unlikely(!emit_begin(lane, path, &out, opcode, qp->req.fresh_psn, wqe->length)))
 		return STEP_NO_BUFFER;
@@ -150,7 +155,7 @@ send_datagram(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 		.source_qpn = rte_cpu_to_be_32(qp->entry.id),
 	};
 	emit_ending(&out, wqe);
-	if (unlikely(!emit_end(lane, qp, path, &out, &payload)))
+	if (unlikely(!emit_end_request(lane, qp, path, &out, wqe, 0, &payload)))
 		return STEP_REFUSED;
 	qp->req.fresh_psn++;
 	qp->req.sent_at = lane->now;

@@ -31,8 +31,6 @@ int net_resolve_ah(struct prdma_ah *core);
 /* Fills in where a request that is being posted goes. */
 int datagram_address(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wqe *wqe);
 
-enum task_result datagram_run(struct lane *lane, struct task *task, unsigned int budget);
-
 /* Delivers a checked packet. Returns STAT_NONE, or why it was dropped. */
 enum net_stat datagram_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
 

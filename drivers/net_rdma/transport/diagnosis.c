@@ -169,7 +169,7 @@ has_no_link(const struct patient *patient)
 {
 	const struct net_qp *qp = patient->qp;
 
-	return !atomic_load(&qp->lane->dev->link_up) &&
+	return !atomic_load(&qp->lane->port->link_up) &&
 	       (qp->path.frame_flags & FRAME_TO_SELF) == 0 &&
 	       find(patient, "check the cable and the other end's port", "the port's link is down");
 }
@@ -195,7 +195,7 @@ has_no_neighbour(const struct patient *patient)
 	       find(patient,
 		    "check the peer's address, subnet and VLAN; if it does not answer such "
 		    "questions, give its MAC with the neighbour devarg",
-		    "there is %s", path_silence(path).text);
+		    "there is %s", path_silence(patient->qp->lane, path).text);
 }
 
 static bool
@@ -285,6 +285,25 @@ is_paused(const struct patient *patient)
 }
 
 static bool
+is_congested(const struct patient *patient)
+{
+	const struct net_qp *qp = patient->qp;
+
+	return qp->pace.waiting && qp->pace.dcqcn.rate == patient->status->rate_kbps &&
+	       find(patient, "look for other senders on its path",
+		    "the network reports congestion, so it sends at %g Mb/s",
+		    patient->status->rate_kbps / 1e3);
+}
+
+static bool
+is_rate_limited(const struct patient *patient)
+{
+	return patient->qp->pace.waiting &&
+	       find(patient, NULL, "it sends at its rate_limit of %g Mb/s",
+		    patient->status->rate_kbps / 1e3);
+}
+
+static bool
 is_moving(const struct patient *patient)
 {
 	const struct net_qp *qp = patient->qp;
@@ -321,6 +340,8 @@ static const struct {
 	{"no_receive", has_no_receive, true},
 	{"out_of_sequence", misses_packet, true},
 	{"paused", is_paused},
+	{"congested", is_congested},
+	{"rate_limited", is_rate_limited},
 	{"moving", is_moving},
 	{"idle", is_idle},
 };
@@ -339,6 +360,7 @@ measure(const struct net_qp *qp, struct patient *patient)
 	}
 	status->acked_psn = (qp->reliable ? req->acked_psn : req->fresh_psn) & PSN_MASK;
 	status->next_psn = (qp->reliable ? req->next_psn : req->fresh_psn) & PSN_MASK;
+	status->rate_kbps = pace_rate(&qp->pace);
 	status->sends_queued = qp->sq.posted - qp->sq.completed;
 	status->receives_posted = qp->rq.posted - qp->rq.completed;
 	status->retries = RTE_MIN(req->retries, req->retry_cnt);
@@ -358,7 +380,7 @@ net_query_qp_status(struct prdma_qp *core, struct prdma_qp_status *status)
 	unsigned int i = 0;
 
 	prdma_query_clock(core->obj.dev, &patient.now);
-	lane_lock(qp->lane);
+	qp_lock(qp);
 	measure(qp, &patient);
 	while (!conditions[i].holds(&patient))
 		i++;

@@ -105,4 +105,20 @@ emit_end(struct lane *lane, struct net_qp *qp, const struct path *path, const st
 	return emit_count(qp, out);
 }
 
+/* posted_mbuf.c. Returns false, having done nothing, if the payload is to be copied. */
+bool emit_without_copy(struct lane *lane, const struct path *path, const struct outgoing *out,
+		       const struct send_wqe *wqe, uint32_t offset, const struct spans *payload);
+
+/* emit_end() for the part of a SEND or WRITE that starts at "offset". */
+static __rte_always_inline bool
+emit_end_request(struct lane *lane, struct net_qp *qp, const struct path *path,
+		 const struct outgoing *out, const struct send_wqe *wqe, uint32_t offset,
+		 const struct spans *payload)
+{
+	if (unlikely(wqe->holds & HOLDS_MBUF) &&
+	    emit_without_copy(lane, path, out, wqe, offset, payload))
+		return emit_count(qp, out);
+	return emit_end(lane, qp, path, out, payload);
+}
+
 #endif /* NET_RDMA_TRANSPORT_EMIT_H */

@@ -131,8 +131,27 @@ qp_fail_for_overrun(struct net_qp *qp)
 	fail(qp, IBV_QPS_ERR, IBV_WC_FATAL_ERR);
 }
 
+static void
+fail_from_outside(struct net_qp *qp, const struct net_port *port, const char *cause)
+{
+	if (port != NULL &&
+	    (qp->lane->port != port || !qp->is_placed || qp->core.special_port != 0))
+		return;
+	/* In the error state even a QP that never had a port makes completions. */
+	if (!qp->is_placed)
+		qp_place(qp, qp->lane->port->number);
+	lane_lock(qp->lane);
+	if (port == NULL) {
+		qp_halt(qp, cause);
+	} else if (qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR) {
+		qp_halt(qp, cause);
+		prdma_raise_qp_event(&qp->core, IBV_EVENT_QP_FATAL);
+	}
+	lane_unlock(qp->lane);
+}
+
 void
-qp_fail_all(struct net_device *dev, const char *cause)
+qp_fail_all(struct net_device *dev, const struct net_port *port, const char *cause)
 {
 	struct restrack_table *table = &dev->core.tables[PRDMA_RES_QP];
 	struct restrack_entry *entry;
@@ -142,9 +161,7 @@ qp_fail_all(struct net_device *dev, const char *cause)
 		struct net_qp *qp = container_of(entry, struct net_qp, core.obj.res);
 
 		if (restrack_lock_live(entry)) {
-			lane_lock(qp->lane);
-			qp_halt(qp, cause);
-			lane_unlock(qp->lane);
+			fail_from_outside(qp, port, cause);
 			restrack_unlock(entry);
 		}
 		restrack_put(entry);
@@ -157,7 +174,7 @@ net_qp_error_cause(struct prdma_qp *core, char *text, size_t size)
 	struct net_qp *qp = net_qp_of(core);
 	int length;
 
-	lane_lock(qp->lane);
+	qp_lock(qp);
 	length = snprintf(text, size, "%s", qp->cause);
 	lane_unlock(qp->lane);
 	return length;

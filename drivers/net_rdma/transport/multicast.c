@@ -18,14 +18,15 @@ find_membership(const struct net_qp *qp, const struct ip_address *ip)
 }
 
 static int
-add_member(struct net_device *dev, struct membership *membership, const struct ip_address *ip)
+add_member(struct net_port *port, struct membership *membership, const struct ip_address *ip)
 {
-	struct group *group = group_find(&dev->groups, ip);
+	const struct net_device *dev = port->dev;
+	struct group *group = group_find(&port->groups, ip);
 
 	if (group != NULL && group->attached == dev->config.max_mcast_qp_attach)
 		return REFUSE(ENOSPC, "%s: group %s has the %u QPs that max_mcast_qp_attach allows",
 			      dev->core.name, IP_TEXT(ip), group->attached);
-	group = group_join(dev, ip);
+	group = group_join(port, ip);
 	if (group == NULL)
 		return -rte_errno;
 	group->attached++;
@@ -40,13 +41,18 @@ int
 net_attach_mcast(struct prdma_qp *core, const union ibv_gid *gid)
 {
 	struct net_device *dev = net_device_of(core->obj.dev);
+	struct net_port *port = net_qp_of(core)->lane->port;
 	struct ip_address ip = ip_from_bytes(gid->raw);
 	struct membership *membership;
 	int ret;
 
 	if (find_membership(net_qp_of(core), &ip) != NULL)
 		return 0;
-	if (!netif_has_version_of(&dev->netif, &ip))
+	if (!net_qp_of(core)->is_placed)
+		return REFUSE(EINVAL,
+			      "%s: qp %u has no port to join %s on: modify it to INIT first",
+			      dev->core.name, core->ibv.qp_num, IP_TEXT(&ip));
+	if (!netif_has_version_of(&port->netif, &ip))
 		return REFUSE(EINVAL,
 			      "%s: cannot join %s: the port has no address of that IP version",
 			      dev->core.name, IP_TEXT(&ip));
@@ -56,7 +62,7 @@ net_attach_mcast(struct prdma_qp *core, const union ibv_gid *gid)
 	membership->qp = net_qp_of(core);
 
 	net_lock_lanes(dev);
-	ret = add_member(dev, membership, &ip);
+	ret = add_member(port, membership, &ip);
 	net_unlock_lanes(dev);
 	if (ret != 0)
 		prdma_mem_free(membership);
@@ -73,7 +79,7 @@ detach(struct membership *membership)
 	LIST_REMOVE(membership, in_qp);
 	membership->qp->core.groups--;
 	membership->group->attached--;
-	group_leave(dev, membership->group);
+	group_leave(membership->qp->lane->port, membership->group);
 	net_unlock_lanes(dev);
 	prdma_mem_free(membership);
 }

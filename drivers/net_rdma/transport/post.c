@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+#include <rte_mbuf.h>
+
 #include "transport/datagram.h"
 
 enum {
@@ -102,7 +104,7 @@ check_send(const struct net_qp *qp, const struct ibv_send_wr *wr)
 	return 0;
 }
 
-static inline int
+static __rte_always_inline int
 describe_send(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wqe *wqe)
 {
 	uint64_t length;
@@ -144,8 +146,33 @@ describe_send(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wqe *
 	return qp->service == SERVICE_UD ? datagram_address(qp, wr, wqe) : 0;
 }
 
-static inline int
-queue_sends(struct net_qp *qp, struct ibv_send_wr **wr)
+/* The request's own list is taken as inline data, which the mbuf follows. */
+static int
+describe_with_mbuf(struct net_qp *qp, const struct ibv_send_wr *wr, struct rte_mbuf *mbuf,
+		   struct send_wqe *wqe)
+{
+	const char *flaw = posted_mbuf_flaw(mbuf);
+	struct ibv_send_wr head = *wr;
+	int ret;
+
+	if (verb_table[wr->opcode].kind != VERB_STREAM)
+		return REFUSE_POST(qp, "only a SEND or a WRITE carries an mbuf, and no %s",
+				   verb_table[wr->opcode].name);
+	if (flaw != NULL)
+		return REFUSE_POST(qp, "the mbuf %s", flaw);
+	head.send_flags |= IBV_SEND_INLINE;
+	ret = describe_send(qp, &head, wqe);
+	if (ret != 0)
+		return ret;
+	wqe->holds |= HOLDS_MBUF;
+	wqe->mbuf = mbuf;
+	wqe->inline_len = wqe->length;
+	wqe->length += mbuf->pkt_len;
+	return 0;
+}
+
+static __rte_always_inline int
+queue_sends(struct net_qp *qp, struct ibv_send_wr **wr, struct rte_mbuf *const *mbufs)
 {
 	if (unlikely(qp->send_cq == NULL))
 		return REFUSE_POST(qp, "an XRC_RECV QP does not send");
@@ -153,10 +180,15 @@ queue_sends(struct net_qp *qp, struct ibv_send_wr **wr)
 		return REFUSE_POST(qp, "cannot send in %s: modify it to RTS first",
 				   prdma_qp_state_str(qp->state));
 	for (; *wr != NULL; *wr = (*wr)->next) {
+		struct rte_mbuf *mbuf = mbufs != NULL ? *mbufs++ : NULL;
 		int ret = check_send(qp, *wr);
+		struct send_wqe *wqe;
 
-		if (likely(ret == 0))
-			ret = describe_send(qp, *wr, work_queue_at(&qp->sq, qp->sq.posted));
+		if (unlikely(ret != 0))
+			return ret;
+		wqe = work_queue_at(&qp->sq, qp->sq.posted);
+		ret = mbuf != NULL ? describe_with_mbuf(qp, *wr, mbuf, wqe) :
+				     describe_send(qp, *wr, wqe);
 		if (unlikely(ret != 0))
 			return ret;
 		qp->sq.posted++;
@@ -164,47 +196,59 @@ queue_sends(struct net_qp *qp, struct ibv_send_wr **wr)
 	return 0;
 }
 
-/* The lane has not seen them, since its lock has been held from the first. */
-static __rte_cold void
-withdraw_sends(struct net_qp *qp, uint32_t first)
+void
+qp_release_holdings(struct net_qp *qp, struct send_wqe *wqe)
 {
-	while (qp->sq.posted != first) {
-		const struct send_wqe *wqe = work_queue_at(&qp->sq, --qp->sq.posted);
-
-		if (wqe->holds_next_hop)
-			qp_release_next_hop(qp, wqe);
-	}
+	if (wqe->holds & HOLDS_NEXT_HOP)
+		qp_release_next_hop(qp, wqe);
+	if (wqe->holds & HOLDS_MBUF)
+		rte_pktmbuf_free(wqe->mbuf);
+	wqe->holds = 0;
 }
 
 /* Without "bad_wr" to tell how far it came, it queues all or none. */
-int
-net_post_send(struct prdma_qp *core, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+static __rte_always_inline int
+post_sends(struct net_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mbufs,
+	   struct ibv_send_wr **bad_wr)
 {
-	struct net_qp *qp = net_qp_of(core);
 	uint32_t first;
 	int ret;
 
-	lane_lock(qp->lane);
+	qp_lock(qp);
 	first = qp->sq.posted;
-	ret = queue_sends(qp, &wr);
+	ret = queue_sends(qp, &wr, mbufs);
 	if (unlikely(ret != 0)) {
 		if (bad_wr != NULL)
 			*bad_wr = wr;
-		else
-			withdraw_sends(qp, first);
+		/* The lane has not seen them, since its lock has been held from the first. */
+		while (bad_wr == NULL && qp->sq.posted != first)
+			qp_release_holdings(qp, work_queue_at(&qp->sq, --qp->sq.posted));
 	}
 	if (unlikely(qp->state >= IBV_QPS_SQE))
 		qp_flush(qp);
-	else
+	else if (likely(qp->state >= IBV_QPS_RTS))
 		lane_wake(qp->lane, &qp->req.task);
 	lane_unlock(qp->lane);
 	return ret;
 }
 
 int
+net_post_send(struct prdma_qp *core, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	return post_sends(net_qp_of(core), wr, NULL, bad_wr);
+}
+
+int
 net_post_send_bulk(struct prdma_qp *core, struct ibv_send_wr *wr)
 {
 	return net_post_send(core, wr, NULL);
+}
+
+int
+net_post_send_mbufs(struct prdma_qp *core, struct ibv_send_wr *wr, struct rte_mbuf *const *mbufs,
+		    struct ibv_send_wr **bad_wr)
+{
+	return post_sends(net_qp_of(core), wr, mbufs, bad_wr);
 }
 
 static inline int
@@ -231,7 +275,7 @@ net_post_recv(struct prdma_qp *core, struct ibv_recv_wr *wr, struct ibv_recv_wr 
 	struct net_qp *qp = net_qp_of(core);
 	int ret;
 
-	lane_lock(qp->lane);
+	qp_lock(qp);
 	ret = queue_receives(qp, &wr);
 	if (unlikely(qp->state == IBV_QPS_ERR))
 		qp_flush(qp);

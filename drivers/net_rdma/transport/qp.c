@@ -39,11 +39,12 @@ static void
 init_roles(struct net_qp *qp)
 {
 	qp->req = (struct requester){
-		.task.run = qp->service == SERVICE_UD ? datagram_run : requester_run,
+		.task.run = qp_sender(qp),
 		.timer.fire = completer_timeout,
 		.window = qp->lane->dev->config.window,
 	};
 	qp->resp = (struct responder){.task.run = reply_run};
+	pace_init(&qp->pace);
 }
 
 static int
@@ -84,15 +85,6 @@ free_queues(struct net_qp *qp)
 	work_queue_fini(&qp->rq);
 }
 
-static struct net_cq *
-use_cq(struct lane *lane, struct prdma_cq *core)
-{
-	if (core == NULL)
-		return NULL;
-	lane_users_add(&net_cq_of(core)->users, lane);
-	return net_cq_of(core);
-}
-
 static int
 publish(struct net_qp *qp)
 {
@@ -100,10 +92,10 @@ publish(struct net_qp *qp)
 	struct net_qp *none = NULL;
 
 	if (qp->core.special_port == 0)
-		return id_table_add(&dev->qps, &qp->entry, name_qp);
+		return id_table_add(&dev->qps, &qp->entry, qp_wished_number(qp), name_qp);
 	qp->entry.id = qp->core.ibv.qp_num;
 	name_qp(&qp->entry, 0);
-	if (!atomic_compare_exchange_strong(&dev->special_qps[qp->entry.id], &none, qp))
+	if (!atomic_compare_exchange_strong(&qp->lane->port->special_qps[qp->entry.id], &none, qp))
 		return REFUSE(EEXIST, "%s: the port has a QP %u already", dev->core.name,
 			      qp->entry.id);
 	return 0;
@@ -117,7 +109,7 @@ unpublish(struct net_qp *qp)
 	if (qp->core.special_port == 0) {
 		id_table_remove(&dev->qps, &qp->entry);
 	} else {
-		atomic_store(&dev->special_qps[qp->entry.id], NULL);
+		atomic_store(&qp->lane->port->special_qps[qp->entry.id], NULL);
 		net_pass_lanes(dev);
 	}
 }
@@ -125,24 +117,21 @@ unpublish(struct net_qp *qp)
 int
 net_create_qp(struct prdma_qp *core)
 {
-	struct net_device *dev = net_device_of(core->obj.dev);
 	struct net_qp *qp = net_qp_of(core);
 	int ret;
 
 	qp->service = personalities[core->ibv.qp_type].service;
 	qp->reliable = personalities[core->ibv.qp_type].reliable;
 	qp->takes = personalities[core->ibv.qp_type].takes;
-	qp->mtu = prdma_mtu_bytes(netif_path_mtu(&dev->netif));
-	qp->lane = &dev->lanes[core->lane];
-	qp->send_cq = use_cq(qp->lane, core->send_cq);
-	qp->recv_cq = use_cq(qp->lane, core->recv_cq);
+	qp->send_cq = core->send_cq != NULL ? net_cq_of(core->send_cq) : NULL;
+	qp->recv_cq = core->recv_cq != NULL ? net_cq_of(core->recv_cq) : NULL;
 	qp->sending.pd = qp->receiving.pd = qp->serving.pd = core->pd;
 	if (core->srq != NULL) {
 		qp->srq = net_srq_of(core->srq);
 		qp->receiving.pd = core->srq->pd;
-		lane_users_add(&qp->srq->users, qp->lane);
 	}
 	qp->xrc_domain = core->xrcd != NULL ? core->xrcd->domain : 0;
+	qp_take_first_lane(qp);
 	init_roles(qp);
 
 	ret = create_send_queue(qp, &core->attr.cap);
@@ -158,7 +147,7 @@ net_create_qp(struct prdma_qp *core)
 static void
 free_parts(struct net_qp *qp, struct qp_parts *parts)
 {
-	path_fini(&parts->path, qp->lane->dev);
+	path_fini(&parts->path, qp->lane->port);
 	prdma_mem_free(parts->replies);
 }
 
@@ -170,6 +159,7 @@ reset(struct net_qp *qp, struct qp_parts *old)
 	task_cancel(&qp->req.task);
 	task_cancel(&qp->resp.task);
 	timer_remove(&qp->lane->timers, &qp->req.timer);
+	timer_remove(&qp->lane->timers, &qp->pace.timer);
 	init_roles(qp);
 	while (!work_queue_empty(&qp->sq))
 		qp_retire_send(qp);
@@ -215,7 +205,7 @@ make_parts(struct net_qp *qp, const struct prdma_qp_change *change, struct qp_pa
 	}
 	if ((change->mask & IBV_QP_AV) == 0)
 		return 0;
-	ret = path_init(&parts->path, dev, &attr->ah_attr, PATH_TO_HOST);
+	ret = path_init(&parts->path, qp->lane->port, &attr->ah_attr, PATH_TO_HOST);
 	if (ret != 0)
 		return ret;
 	template_set_dest_qpn(&parts->path.header, attr->dest_qp_num);
@@ -230,8 +220,7 @@ set_attributes(struct net_qp *qp, const struct ibv_qp_attr *attr, int mask, stru
 	if ((mask & IBV_QP_AV) != 0) {
 		RTE_SWAP(qp->path, parts->path);
 		qp->req.unresolved_since = qp->resp.unresolved_since = 0;
-		/* It has nothing to send, but asks for the next hop so the first packet need not.
-		 */
+		/* It has nothing to send, but asks for the next hop ahead of need. */
 		lane_wake(qp->lane, &qp->resp.task);
 	}
 	if ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) != 0)
@@ -244,6 +233,8 @@ set_attributes(struct net_qp *qp, const struct ibv_qp_attr *attr, int mask, stru
 		qp->resp.expected_psn = attr->rq_psn;
 	if ((mask & IBV_QP_SQ_PSN) != 0)
 		qp->req.acked_psn = qp->req.next_psn = qp->req.fresh_psn = attr->sq_psn;
+	if ((mask & IBV_QP_RATE_LIMIT) != 0)
+		pace_set_limit(qp, attr->rate_limit);
 	qp->qkey = attr->qkey;
 	qp->req.timeout = prdma_timeout_ns(attr->timeout);
 	qp->req.retry_cnt = attr->retry_cnt;
@@ -277,6 +268,9 @@ apply(struct net_qp *qp, const struct prdma_qp_change *change, struct qp_parts *
 	}
 	if (qp->lane->link == NULL)
 		return REFUSE(ENODEV, "%s: the device is destroyed", name);
+	if (atomic_load(&qp->lane->port->gone))
+		return REFUSE(ENODEV, "%s: port %u has been unplugged", name,
+			      qp->lane->port->number);
 	if (to == IBV_QPS_SQD && is_draining(qp))
 		return REFUSE(EBUSY, "%s: qp %u is still draining: wait for SQ_DRAINED", name,
 			      qp->entry.id);
@@ -299,8 +293,10 @@ net_modify_qp(struct prdma_qp *core, const struct prdma_qp_change *change)
 {
 	struct net_qp *qp = net_qp_of(core);
 	struct qp_parts parts = {0};
-	int ret = make_parts(qp, change, &parts);
+	int ret = (change->mask & IBV_QP_PORT) != 0 ? qp_place(qp, change->attr.port_num) : 0;
 
+	if (ret == 0)
+		ret = make_parts(qp, change, &parts);
 	if (ret == 0) {
 		lane_lock(qp->lane);
 		ret = apply(qp, change, &parts);
@@ -322,6 +318,6 @@ net_query_qp(struct prdma_qp *core, struct ibv_qp_attr *attr)
 	attr->rq_psn = qp->resp.expected_psn;
 	lane_unlock(qp->lane);
 	if (qp->service == SERVICE_UD)
-		attr->path_mtu = netif_path_mtu(&qp->lane->dev->netif);
+		attr->path_mtu = netif_path_mtu(&qp->lane->port->netif);
 	return 0;
 }

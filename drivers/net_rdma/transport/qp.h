@@ -13,12 +13,15 @@
  *   responder.c  checks and executes the peer's requests
  *   reply.c      sends what those are owed: ACKs, NAKs, and the results of READs and atomics
  *   datagram.c   does all of that for UD, where there is little to do
+ *   pace.c       holds the senders among those to a rate, which congestion.c may lower
  */
 
 #include "device.h"
 #include "net/path.h"
 #include "trace.h"
 #include "transport/cq.h"
+#include "transport/pace.h"
+#include "transport/posted_mbuf.h"
 #include "transport/region.h"
 #include "transport/srq.h"
 #include "transport/work.h"
@@ -108,8 +111,8 @@ struct net_qp {
 	alignas(RTE_CACHE_LINE_SIZE) struct id_entry entry;
 	uint8_t service; /* enum service */
 	bool reliable;
-	uint16_t takes; /* IS_REQUEST, IS_RESPONSE or both */
-	struct lane *lane;
+	uint16_t takes;	   /* IS_REQUEST, IS_RESPONSE or both */
+	struct lane *lane; /* until is_placed, it may change under the locks of all lanes */
 	struct net_cq *send_cq;
 	uint32_t max_send_sge;
 	uint32_t max_recv_sge;
@@ -127,6 +130,7 @@ struct net_qp {
 	uint32_t qkey;
 	uint32_t mtu;
 	uint8_t mtu_shift;
+	bool is_placed;
 	bool overran; /* a CQ had no room for its completion, and "cause" says which */
 	uint64_t heard_at;
 
@@ -138,6 +142,7 @@ struct net_qp {
 	LIST_HEAD(, membership) memberships;
 	alignas(RTE_CACHE_LINE_SIZE) uint64_t stats[QP_STAT_COUNT];
 
+	struct pace pace;
 	uint64_t dropped_at;
 	enum net_stat last_drop;
 	enum ibv_wc_status failure; /* the kind of "cause" */
@@ -148,6 +153,20 @@ static inline struct net_qp *
 net_qp_of(struct prdma_qp *qp)
 {
 	return container_of(qp, struct net_qp, core);
+}
+
+/* For a caller that does not hold the object's lock, and so may see the QP move to its port. */
+static inline void
+qp_lock(struct net_qp *qp)
+{
+	for (;;) {
+		struct lane *lane = __atomic_load_n(&qp->lane, __ATOMIC_RELAXED);
+
+		lane_lock(lane);
+		if (likely(lane == qp->lane))
+			return;
+		lane_unlock(lane);
+	}
 }
 
 /* For one of QP_STATS(). */
@@ -201,10 +220,19 @@ int net_destroy_qp(struct prdma_qp *core);
 int net_modify_qp(struct prdma_qp *core, const struct prdma_qp_change *change);
 int net_query_qp(struct prdma_qp *core, struct ibv_qp_attr *attr);
 
+/* placement.c */
+void qp_take_first_lane(struct net_qp *qp);
+struct id_wish qp_wished_number(const struct net_qp *qp);
+/* Gives it a lane of that port. The caller holds the object's lock, and no lane's. */
+int qp_place(struct net_qp *qp, uint8_t port);
+
 /* post.c */
 int net_post_send(struct prdma_qp *core, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int net_post_send_bulk(struct prdma_qp *core, struct ibv_send_wr *wr);
+int net_post_send_mbufs(struct prdma_qp *core, struct ibv_send_wr *wr,
+			struct rte_mbuf *const *mbufs, struct ibv_send_wr **bad_wr);
 int net_post_recv(struct prdma_qp *core, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+void qp_release_holdings(struct net_qp *qp, struct send_wqe *wqe);
 
 /* failure.c */
 int net_qp_error_cause(struct prdma_qp *core, char *text, size_t size);
@@ -220,7 +248,8 @@ void qp_halt(struct net_qp *qp, const char *cause);
 __rte_cold void qp_fail_receive(struct net_qp *qp, enum ibv_wc_status status);
 void qp_lost_completion(struct net_qp *qp, struct net_cq *cq);
 void qp_fail_for_overrun(struct net_qp *qp);
-void qp_fail_all(struct net_device *dev, const char *cause);
+/* Those of one port but its special QPs, or with NULL all. */
+void qp_fail_all(struct net_device *dev, const struct net_port *port, const char *cause);
 
 /* diagnosis.c */
 void net_query_qp_status(struct prdma_qp *core, struct prdma_qp_status *status);
@@ -231,6 +260,13 @@ enum task_result requester_run(struct lane *lane, struct task *task, unsigned in
 /* datagram.c */
 const struct path *datagram_path(const struct net_qp *qp, const struct send_wqe *wqe);
 void qp_release_next_hop(struct net_qp *qp, const struct send_wqe *wqe);
+enum task_result datagram_run(struct lane *lane, struct task *task, unsigned int budget);
+
+static inline task_run *
+qp_sender(const struct net_qp *qp)
+{
+	return qp->service == SERVICE_UD ? datagram_run : requester_run;
+}
 
 /* completer.c */
 void completer_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
@@ -302,7 +338,10 @@ qp_map_payload(struct lane *lane, const struct net_qp *qp, struct send_wqe *wqe,
 	if ((wqe->flags & IBV_SEND_INLINE) == 0)
 		return region_map_list(lane, &qp->sending, wqe->sge, offset, len, ACCESS_LOCAL_READ,
 				       payload);
-	spans_set(payload, (uint8_t *)wqe->sge + offset, len);
+	if (unlikely(wqe->holds & HOLDS_MBUF))
+		posted_mbuf_map(wqe, offset, len, payload);
+	else
+		spans_set(payload, (uint8_t *)wqe->sge + offset, len);
 	return true;
 }
 
@@ -310,10 +349,10 @@ qp_map_payload(struct lane *lane, const struct net_qp *qp, struct send_wqe *wqe,
 static inline void
 qp_retire_send(struct net_qp *qp)
 {
-	const struct send_wqe *wqe = work_queue_oldest(&qp->sq);
+	struct send_wqe *wqe = work_queue_oldest(&qp->sq);
 
-	if (unlikely(wqe->holds_next_hop))
-		qp_release_next_hop(qp, wqe);
+	if (unlikely(wqe->holds != 0))
+		qp_release_holdings(qp, wqe);
 	qp->sq.completed++;
 }
 

@@ -4,6 +4,7 @@
 
 #include "transport/receive.h"
 #include "net/host.h"
+#include "transport/congestion.h"
 #include "transport/datagram.h"
 
 enum {
@@ -31,7 +32,7 @@ check_integrity(const struct lane *lane, const struct packet *pkt)
 static __rte_cold enum net_stat
 true_cause(struct lane *lane, const struct packet *pkt, enum net_stat apparent)
 {
-	const struct netif *netif = &lane->dev->netif;
+	const struct netif *netif = &lane->port->netif;
 	enum net_stat damage;
 
 	if (!netif_takes_frame(netif, pkt) || netif_recipient(netif, pkt) == NULL)
@@ -46,7 +47,8 @@ check_qp(const struct net_qp *qp, const struct packet *pkt)
 	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->overran))
 		return STAT_DROP_QP_STATE;
 	if (unlikely((pkt->bth->opcode & SERVICE_MASK) != qp->service ||
-		     (pkt->flags & qp->takes) == 0))
+		     (pkt->flags & qp->takes) == 0) &&
+	    pkt->bth->opcode != OPCODE_CNP)
 		return STAT_DROP_WRONG_SERVICE;
 	/* We are a full member of the default partition, so a limited one is welcome too. */
 	if (unlikely((pkt->bth->pkey | RTE_BE16(PKEY_FULL_MEMBER)) != RTE_BE16(DEFAULT_PKEY)))
@@ -57,7 +59,7 @@ check_qp(const struct net_qp *qp, const struct packet *pkt)
 static inline bool
 addresses_suit(const struct lane *lane, const struct net_qp *qp, const struct packet *pkt)
 {
-	const struct netif *netif = &lane->dev->netif;
+	const struct netif *netif = &lane->port->netif;
 
 	if (unlikely(!netif_takes_frame(netif, pkt)))
 		return false;
@@ -95,12 +97,16 @@ deliver(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	qp_count(qp, STAT_RCVD_PKTS, 1);
 	qp_count(qp, STAT_RCVD_BYTES, pkt->network + pkt->network_len - (const uint8_t *)pkt->eth);
 	qp->heard_at = lane->now;
+	if (unlikely(packet_met_congestion(pkt)))
+		congestion_seen(lane, qp, pkt);
 	if (pkt->flags & IS_RESPONSE)
 		completer_receive(lane, qp, pkt);
 	else if (pkt->flags & HAS_DETH)
 		return datagram_receive(lane, qp, pkt);
-	else
+	else if (likely(pkt->flags & IS_REQUEST))
 		responder_receive(lane, qp, pkt);
+	else
+		congestion_notified(qp);
 	return STAT_NONE;
 }
 
@@ -109,15 +115,16 @@ static __rte_noinline enum net_stat
 receive_multicast(struct lane *lane, struct frame *frame, const struct packet *pkt)
 {
 	struct ip_address to = packet_destination(pkt);
-	const struct group *group = group_find(&lane->dev->groups, &to);
+	const struct group *group = group_find(&lane->port->groups, &to);
 	unsigned int next_lane = NET_MAX_LANES;
 	const struct membership *member;
 	enum net_stat damage;
 
-	if (group == NULL || group->attached == 0 || ip_is_ipv4(&to) == packet_is_ipv6(pkt) ||
-	    netif_first_address(&lane->dev->netif, ip_is_ipv4(&to), pkt->vlan) == NULL)
+	if (group == NULL || group->attached == 0 || pkt->bth->opcode == OPCODE_CNP ||
+	    ip_is_ipv4(&to) == packet_is_ipv6(pkt) ||
+	    netif_first_address(&lane->port->netif, ip_is_ipv4(&to), pkt->vlan) == NULL)
 		return true_cause(lane, pkt, STAT_DROP_NO_QP);
-	if (lane->index != 0 && (frame->flags & FRAME_HANDED_OVER) == 0)
+	if (lane->queue != 0 && (frame->flags & FRAME_HANDED_OVER) == 0)
 		return lane_hand_over(lane, frame, 0);
 	damage = check_integrity(lane, pkt);
 	if (damage != STAT_NONE)
@@ -130,8 +137,8 @@ receive_multicast(struct lane *lane, struct frame *frame, const struct packet *p
 			enum net_stat verdict = check_qp(qp, pkt);
 
 			lane_count(lane, verdict != STAT_NONE ? verdict : deliver(lane, qp, pkt));
-		} else if (qp->lane->index > lane->index) {
-			next_lane = RTE_MIN(next_lane, qp->lane->index);
+		} else if (qp->lane->queue > lane->queue) {
+			next_lane = RTE_MIN(next_lane, (unsigned int)qp->lane->queue);
 		}
 	}
 	return next_lane != NET_MAX_LANES ? lane_hand_over(lane, frame, next_lane) : STAT_NONE;
@@ -146,7 +153,7 @@ find_qp(const struct lane *lane, const struct frame *frame, uint32_t qpn)
 		return container_of(entry, struct net_qp, entry);
 	/* Nothing from the wire is ever handed over for QP 0, so such a frame is the port's own. */
 	if (qpn == 1 || (qpn == 0 && (frame->flags & FRAME_HANDED_OVER) != 0))
-		return atomic_load(&lane->dev->special_qps[qpn]);
+		return atomic_load(&lane->port->special_qps[qpn]);
 	return NULL;
 }
 
@@ -163,7 +170,7 @@ receive_frame(struct lane *lane, struct frame *frame)
 		return STAT_DROP_INJECTED_RX;
 	/* What the port sends itself has an ICRC, whatever its peers do. */
 	if (unlikely(lane->dev->config.icrc == ICRC_ABSENT) &&
-	    !netif_sent_frame(&lane->dev->netif, frame))
+	    !netif_sent_frame(&lane->port->netif, frame))
 		frame->flags |= FRAME_WITHOUT_ICRC;
 
 	verdict = packet_parse(&pkt, frame);
@@ -177,7 +184,9 @@ receive_frame(struct lane *lane, struct frame *frame)
 			       receive_multicast(lane, frame, &pkt) :
 			       true_cause(lane, &pkt, STAT_DROP_NO_QP);
 	if (qp->lane != lane)
-		return lane_hand_over(lane, frame, qp->lane->index);
+		return likely(qp->lane->port == lane->port) ?
+			       lane_hand_over(lane, frame, qp->lane->queue) :
+			       true_cause(lane, &pkt, STAT_DROP_WRONG_PORT);
 
 	verdict = check_qp(qp, &pkt);
 	if (likely(verdict == STAT_NONE) && unlikely(!addresses_suit(lane, qp, &pkt)))

@@ -23,7 +23,7 @@ name_region(struct id_entry *entry, uint8_t random)
 int
 region_publish(struct net_device *dev, struct region *region)
 {
-	return id_table_add(&dev->keys, &region->entry, name_region);
+	return id_table_add(&dev->keys, &region->entry, ANY_ID, name_region);
 }
 
 static void

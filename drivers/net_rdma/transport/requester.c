@@ -114,7 +114,7 @@ send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_
 		fill_reth(out.extension, wqe->remote_addr, wqe->rkey, wqe->length);
 	if (last)
 		emit_ending(&out, wqe);
-	if (unlikely(!emit_end(lane, qp, &qp->path, &out, &payload)))
+	if (unlikely(!emit_end_request(lane, qp, &qp->path, &out, wqe, offset, &payload)))
 		return STEP_REFUSED;
 	advance(qp, wqe, 1);
 
@@ -203,9 +203,10 @@ wait_for_next_hop(struct lane *lane, struct net_qp *qp)
 		return TASK_UNRESOLVED;
 	qp_count(qp, STAT_RETRY_EXCEEDED_ERR, 1);
 	qp->req.unresolved_since = 0;
-	qp_fail_request(qp, IBV_WC_RETRY_EXC_ERR, "%s in %u s%s", path_silence(&qp->path).text,
+	qp_fail_request(qp, IBV_WC_RETRY_EXC_ERR, "%s in %u s%s",
+			path_silence(lane, &qp->path).text,
 			(unsigned int)(PATH_RESOLUTION_LIMIT / SECONDS(1)),
-			atomic_load(&lane->dev->link_up) ? "" : "; our link is down");
+			atomic_load(&lane->port->link_up) ? "" : "; our link is down");
 	return TASK_IDLE;
 }
 

@@ -33,7 +33,7 @@ net_create_srq(struct prdma_srq *core)
 		lane_users_add(&srq->users, &dev->lanes[i]);
 		lane_users_add(&net_cq_of(core->cq)->users, &dev->lanes[i]);
 	}
-	ret = id_table_add(&dev->xrc_srqs, &srq->entry, name_srq);
+	ret = id_table_add(&dev->xrc_srqs, &srq->entry, ANY_ID, name_srq);
 	if (ret != 0)
 		work_queue_fini(&srq->queue);
 	return ret;

@@ -44,6 +44,12 @@ enum {
 };
 extern const struct verb verb_table[VERBS];
 
+/* What a request must give back when it ends. */
+enum holding {
+	HOLDS_NEXT_HOP = 1 << 0,
+	HOLDS_MBUF = 1 << 1,
+};
+
 struct send_wqe {
 	uint64_t wr_id;
 	uint64_t psn;	  /* of its first packet; set when it is started */
@@ -55,7 +61,7 @@ struct send_wqe {
 	uint8_t opcode; /* enum ibv_wr_opcode */
 	uint8_t flags;	/* enum ibv_send_flags */
 	uint8_t kind;	/* enum verb_kind */
-	bool holds_next_hop;
+	uint8_t holds;	/* enum holding; 0 in a free slot */
 	uint32_t srq_num;
 	union {
 		struct {
@@ -63,6 +69,10 @@ struct send_wqe {
 			uint64_t compare;
 		};
 		struct window_binding binding;
+		struct {
+			struct rte_mbuf *mbuf; /* follows the inline data */
+			uint32_t inline_len;
+		};
 	};
 	struct ibv_sge sge[]; /* or with IBV_SEND_INLINE, the data */
 };

@@ -31,6 +31,15 @@ enum {
 	ROCE_MTU_OVERHEAD = 96,
 };
 
+enum {
+	VLAN_PRIORITY_SHIFT = 13,
+	DSCP_SHIFT = 2,
+	/* Below the DSCP, in a traffic class. */
+	ECN_MASK = 0x03,
+	ECN_CAPABLE = 0x02,
+	ECN_CONGESTED = 0x03,
+};
+
 #define NET_MAX_MESSAGE (UINT32_C(1) << 31)
 
 /* DPDK's IPv6 header changes type between releases. */
@@ -60,6 +69,12 @@ enum {
 	BTH_VERSION_MASK = 0x0f,
 };
 #define BTH_ACK_REQUEST 0x80000000U
+#define BTH_BACKWARD_ECN 0x40000000U
+
+/* All that follows the BTH of a congestion notification packet. */
+struct cnp {
+	uint8_t reserved[16];
+} WIRE_PACKED;
 
 /* Datagram header. */
 struct deth {

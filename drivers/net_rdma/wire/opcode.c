@@ -59,5 +59,6 @@ const struct opcode_info opcode_table[256] = {
 	RELIABLE_OPERATIONS(SERVICE_XRC, HAS_XRCETH),
 	CONNECTED_OPERATIONS(SERVICE_UC, 0),
 	SINGLE_SENDS(SERVICE_UD, HAS_DETH),
+	[OPCODE_CNP] = {ONLY, 0, sizeof(struct cnp)},
 };
 /* clang-format on */

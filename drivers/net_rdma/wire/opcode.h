@@ -44,6 +44,10 @@ enum operation {
 	OP_ATOMIC_WRITE = 0x1d,
 };
 
+enum {
+	OPCODE_CNP = 0x81 /* of no service, and neither a request nor a response */
+};
+
 /* Where a packet lies in its message. */
 enum position {
 	POSITION_MIDDLE = 0,

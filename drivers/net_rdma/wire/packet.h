@@ -37,6 +37,7 @@ struct packet {
 	/* Set for IP. */
 	const uint8_t *transport;
 	uint8_t protocol;
+	bool ip_sum_good; /* the NIC has checked it */
 
 	/* Set for RoCE. */
 	uint8_t pad;
@@ -53,6 +54,12 @@ static inline bool
 packet_is_ipv6(const struct packet *pkt)
 {
 	return pkt->ether_type == RTE_ETHER_TYPE_IPV6;
+}
+
+static inline bool
+packet_met_congestion(const struct packet *pkt)
+{
+	return (pkt->network[1] >> (packet_is_ipv6(pkt) ? 4 : 0) & ECN_MASK) == ECN_CONGESTED;
 }
 
 static inline uint32_t
@@ -85,6 +92,7 @@ parse_ethernet(struct packet *pkt, const struct frame *frame)
 	pkt->eth = (const struct rte_ether_hdr *)frame->data;
 	pkt->ether_type = rte_be_to_cpu_16(pkt->eth->ether_type);
 	pkt->vlan = 0;
+	pkt->ip_sum_good = (frame->flags & FRAME_IP_SUM_GOOD) != 0;
 	if (unlikely(frame->flags & FRAME_VLAN_STRIPPED)) {
 		pkt->vlan = frame->vlan_tci & VLAN_ID_MASK;
 	} else if (pkt->ether_type == RTE_ETHER_TYPE_VLAN) {
@@ -145,6 +153,14 @@ parse_ipv6(struct packet *pkt)
 	return STAT_NONE;
 }
 
+static inline enum net_stat
+parse_ip(struct packet *pkt)
+{
+	if (pkt->ether_type == RTE_ETHER_TYPE_IPV4)
+		return parse_ipv4(pkt);
+	return packet_is_ipv6(pkt) ? parse_ipv6(pkt) : STAT_DROP_OTHER_PROTOCOL;
+}
+
 static inline uint32_t
 packet_transport_len(const struct packet *pkt)
 {
@@ -154,7 +170,8 @@ packet_transport_len(const struct packet *pkt)
 static inline bool
 packet_ipv4_checksum_holds(const struct packet *pkt)
 {
-	return rte_raw_cksum(pkt->network, pkt->transport - pkt->network) == UINT16_MAX;
+	return pkt->ip_sum_good ||
+	       rte_raw_cksum(pkt->network, pkt->transport - pkt->network) == UINT16_MAX;
 }
 
 static inline enum net_stat
@@ -204,12 +221,7 @@ packet_parse(struct packet *pkt, const struct frame *frame)
 
 	if (unlikely(verdict != STAT_NONE))
 		return verdict;
-	if (pkt->ether_type == RTE_ETHER_TYPE_IPV4)
-		verdict = parse_ipv4(pkt);
-	else if (pkt->ether_type == RTE_ETHER_TYPE_IPV6)
-		verdict = parse_ipv6(pkt);
-	else
-		verdict = STAT_DROP_OTHER_PROTOCOL;
+	verdict = parse_ip(pkt);
 	if (unlikely(verdict != STAT_NONE))
 		return verdict;
 	return parse_roce(pkt, (frame->flags & FRAME_WITHOUT_ICRC) ? 0 : ICRC_LEN);

@@ -221,6 +221,8 @@ verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 		return as_errno(-rte_errno);
 	/* A program built before rate_limit was added has a shorter struct. */
 	memcpy(&wanted, attr, offsetof(struct ibv_qp_attr, rate_limit));
+	if ((mask & IBV_QP_RATE_LIMIT) != 0)
+		wanted.rate_limit = attr->rate_limit;
 	if ((mask & IBV_QP_AV) != 0)
 		route_lid_to_loopback(core->obj.dev, &wanted.ah_attr);
 	trim_flow_label(&wanted.ah_attr);

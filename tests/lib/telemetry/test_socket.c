@@ -177,7 +177,7 @@ Test(telemetry_socket, no_page_is_cut_whatever_the_owners_name)
 Test(telemetry_socket, nor_is_one_of_the_longest_xstats)
 {
 	cr_assert_eq(read_pages("/prdma/stats", ask_both),
-		     prdma_query_port_stats(a->node->dev, 1, NULL, 0) - 4, "all but the optional");
+		     prdma_query_port_stats(a->node->dev, 1, NULL, 0) - 7, "all but the optional");
 }
 
 static json_t *

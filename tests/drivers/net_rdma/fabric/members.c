@@ -44,7 +44,7 @@ member_endpoint(struct node *node, enum ibv_qp_type type, const char *peer)
 	source = prdma_route(node->dev, 1, &route->dgid);
 	cr_assert_geq(source, 0, "%s", prdma_last_error());
 	route->sgid_index = source;
-	end->attr.path_mtu = netif_path_mtu(&net_device_of(node->dev)->netif);
+	end->attr.path_mtu = netif_path_mtu(&net_device_of(node->dev)->ports->netif);
 	return end;
 }
 

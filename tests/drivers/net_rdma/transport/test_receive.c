@@ -94,7 +94,7 @@ Test(receive, what_routers_and_hardware_change_is_accepted)
 		bool mend;
 	} changes[] = {
 		{AT_IP + 1, 0xb8, false},  /* DSCP */
-		{AT_IP + 1, 0x03, false},  /* ECN */
+		{AT_IP + 1, 0x01, false},  /* ECN */
 		{AT_IP + 8, 1, false},	   /* TTL */
 		{AT_UDP + 6, 0x5a, false}, /* UDP checksum */
 		{AT_BTH + 4, 0xc0, false}, /* FECN and BECN */

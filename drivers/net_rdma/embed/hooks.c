@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <sched.h>
+
+#include <rte_malloc.h>
+#include <rte_service.h>
+#include <rte_service_component.h>
+
+#include "embed/embed.h"
+#include "embed/hooks.h"
+#include "link/ethdev.h"
+
+struct lane_hook {
+	LIST_ENTRY(lane_hook) link;
+	struct lane *lane;
+	uint16_t rx_queue; /* PRDMA_NO_QUEUE for a service */
+	uint16_t tx_queue;
+	const struct rte_eth_rxtx_callback *callback;
+	uint32_t service_id;
+};
+
+static uint16_t
+run_callback(uint16_t port_id __rte_unused, uint16_t queue __rte_unused, struct rte_mbuf **pkts,
+	     uint16_t count, uint16_t room __rte_unused, void *arg)
+{
+	const struct lane_hook *hook = arg;
+
+	count = embed_input(hook->lane, pkts, count);
+	if (hook->tx_queue != PRDMA_NO_QUEUE)
+		embed_run(hook->lane, hook->tx_queue);
+	return count;
+}
+
+/* By -EAGAIN the EAL tells a service's idle cycles from its busy ones. */
+static int32_t
+run_service(void *arg)
+{
+	const struct lane_hook *hook = arg;
+	struct lane *lane = hook->lane;
+	int moved = hook->tx_queue != PRDMA_NO_QUEUE ?
+			    embed_run(lane, hook->tx_queue) :
+			    prdma_poll_lane(&lane->dev->core, lane->index);
+
+	return moved != 0 ? 0 : -EAGAIN;
+}
+
+/* A callback is known by its port and queue, and a service by its lane. */
+static struct lane_hook *
+find_hook(const struct lane *lane, uint16_t rx_queue)
+{
+	struct lane_hook *hook;
+
+	LIST_FOREACH(hook, &lane->dev->hooks, link)
+		if (hook->rx_queue == rx_queue &&
+		    (rx_queue != PRDMA_NO_QUEUE ? hook->lane->port == lane->port :
+						  hook->lane == lane))
+			break;
+	return hook;
+}
+
+static int
+install_callback(struct lane_hook *hook)
+{
+	const struct ethdev_port *ethdev = hook->lane->port->ethdev;
+
+	hook->callback = rte_eth_add_rx_callback(ethdev->id, hook->rx_queue, run_callback, hook);
+	if (hook->callback == NULL)
+		return ethdev_refuse(ethdev, -rte_errno, "add an Rx callback",
+				     "name one of its Rx queues");
+	return 0;
+}
+
+static int
+install_service(struct lane_hook *hook)
+{
+	const struct lane *lane = hook->lane;
+	struct rte_service_spec spec = {
+		.callback = run_service,
+		.callback_userdata = hook,
+		.socket_id = net_port_numa_node(lane->port),
+	};
+	int ret;
+
+	snprintf(spec.name, sizeof(spec.name), "%.20s_lane%u", lane->dev->core.name, lane->index);
+	ret = rte_service_component_register(&spec, &hook->service_id);
+	if (ret != 0)
+		return REFUSE(-ret, "%s: the EAL takes no more services: %s", lane->dev->core.name,
+			      rte_strerror(-ret));
+	return rte_service_component_runstate_set(hook->service_id, 1);
+}
+
+static void
+uninstall(struct lane_hook *hook)
+{
+	uint16_t port_id = hook->lane->port->ethdev->id;
+
+	if (hook->callback == NULL) {
+		rte_service_component_runstate_set(hook->service_id, 0);
+		while (rte_service_may_be_active(hook->service_id) == 1)
+			sched_yield();
+		rte_service_component_unregister(hook->service_id);
+	} else if (rte_eth_dev_is_valid_port(port_id) &&
+		   rte_eth_remove_rx_callback(port_id, hook->rx_queue, hook->callback) == 0) {
+		rte_free((void *)(uintptr_t)hook->callback);
+	}
+	LIST_REMOVE(hook, link);
+	prdma_mem_free(hook);
+}
+
+static int
+check_hook(const struct lane_hook *wanted)
+{
+	const struct lane *lane = wanted->lane;
+	const char *name = lane->dev->core.name;
+	struct rte_eth_dev_info info;
+
+	if (lane->port->ethdev == NULL)
+		return REFUSE(EINVAL, "%s is on a fabric, which has no EAL to run it", name);
+	if (atomic_load(&lane->port->gone) ||
+	    rte_eth_dev_info_get(lane->port->ethdev->id, &info) != 0)
+		return REFUSE(ENODEV, "%s: port %u has gone", name, lane->port->number);
+	if (wanted->tx_queue != PRDMA_NO_QUEUE && wanted->tx_queue >= info.nb_tx_queues)
+		return REFUSE(EINVAL, "%s: tx_queue is %u, but the port has %u", name,
+			      wanted->tx_queue, info.nb_tx_queues);
+	if (find_hook(lane, wanted->rx_queue) != NULL)
+		return REFUSE(EEXIST, "%s: %s already", name,
+			      wanted->rx_queue != PRDMA_NO_QUEUE ? "that Rx queue has a callback" :
+								   "that lane has a service");
+	return 0;
+}
+
+/* On success "wanted" has become a copy of the hook. */
+static int
+add_hook(struct lane_hook *wanted, int (*install)(struct lane_hook *hook))
+{
+	struct net_device *dev = wanted->lane->dev;
+	struct lane_hook *hook = NULL;
+	int ret;
+
+	pthread_mutex_lock(&dev->hooks_lock);
+	ret = check_hook(wanted);
+	if (ret == 0) {
+		hook = prdma_mem_alloc("a lane's hook", sizeof(*hook), dev->core.numa_node);
+		ret = hook != NULL ? install(memcpy(hook, wanted, sizeof(*hook))) : -ENOMEM;
+	}
+	if (ret == 0) {
+		LIST_INSERT_HEAD(&dev->hooks, hook, link);
+		*wanted = *hook;
+	} else {
+		prdma_mem_free(hook);
+	}
+	pthread_mutex_unlock(&dev->hooks_lock);
+	return ret;
+}
+
+static int
+remove_hook(struct lane *lane, uint16_t rx_queue)
+{
+	struct lane_hook *hook;
+	bool found;
+
+	if (lane == NULL)
+		return -EINVAL;
+	pthread_mutex_lock(&lane->dev->hooks_lock);
+	hook = find_hook(lane, rx_queue);
+	found = hook != NULL && hook->lane == lane;
+	if (found)
+		uninstall(hook);
+	pthread_mutex_unlock(&lane->dev->hooks_lock);
+	return found ? 0 :
+		       REFUSE(ENOENT, "%s: lane %u has no %s", lane->dev->core.name, lane->index,
+			      rx_queue != PRDMA_NO_QUEUE ? "callback on that queue" : "service");
+}
+
+void
+hooks_remove_all(struct net_device *dev)
+{
+	pthread_mutex_lock(&dev->hooks_lock);
+	for (struct lane_hook *hook = LIST_FIRST(&dev->hooks), *next; hook != NULL; hook = next) {
+		next = LIST_NEXT(hook, link);
+		uninstall(hook);
+	}
+	pthread_mutex_unlock(&dev->hooks_lock);
+}
+
+static struct lane *
+lane_for_callback(struct prdma_device *core, unsigned int index, uint16_t rx_queue)
+{
+	if (rx_queue == PRDMA_NO_QUEUE)
+		return REFUSE_NULL(EINVAL, "an Rx callback needs an rx_queue");
+	return embed_find_lane(core, index);
+}
+
+int
+prdma_net_add_rx_callback(struct prdma_device *core, unsigned int index, uint16_t rx_queue,
+			  uint16_t tx_queue)
+{
+	struct lane_hook hook = {
+		.lane = lane_for_callback(core, index, rx_queue),
+		.rx_queue = rx_queue,
+		.tx_queue = tx_queue,
+	};
+
+	return hook.lane != NULL ? add_hook(&hook, install_callback) : -EINVAL;
+}
+
+int
+prdma_net_remove_rx_callback(struct prdma_device *core, unsigned int index, uint16_t rx_queue)
+{
+	return remove_hook(lane_for_callback(core, index, rx_queue), rx_queue);
+}
+
+int
+prdma_net_add_service(struct prdma_device *core, unsigned int index, uint16_t tx_queue,
+		      uint32_t *service_id)
+{
+	struct lane_hook hook = {
+		.lane = net_find_lane(core, index),
+		.rx_queue = PRDMA_NO_QUEUE,
+		.tx_queue = tx_queue,
+	};
+	int ret;
+
+	if (hook.lane == NULL)
+		return -EINVAL;
+	if (service_id == NULL)
+		return REFUSE(EINVAL, "%s: service_id is NULL", core->name);
+	if (hook.lane->port->config->embed == (tx_queue == PRDMA_NO_QUEUE))
+		return REFUSE(EINVAL, "%s: lane %u %s", core->name, index,
+			      tx_queue == PRDMA_NO_QUEUE ?
+				      "is embedded, so its service needs a tx_queue" :
+				      "has queues of its own: give PRDMA_NO_QUEUE");
+	ret = add_hook(&hook, install_service);
+	*service_id = hook.service_id;
+	return ret;
+}
+
+int
+prdma_net_remove_service(struct prdma_device *core, unsigned int index)
+{
+	return remove_hook(net_find_lane(core, index), PRDMA_NO_QUEUE);
+}

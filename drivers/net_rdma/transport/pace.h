@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef NET_RDMA_TRANSPORT_PACE_H
+#define NET_RDMA_TRANSPORT_PACE_H
+
+/*
+ * Holding a QP to a rate. While it has one, its two tasks run through a wrapper that gives them
+ * only the frames that time has paid for. A QP that has none pays nothing.
+ */
+
+#include <stdbool.h>
+
+#include "base/timer.h"
+#include "transport/dcqcn.h"
+
+struct net_qp;
+
+struct pace {
+	struct timer timer;
+	uint64_t free_at;   /* when what it has sent is paid for */
+	uint64_t notify_at; /* when it may next tell a sender of congestion */
+	struct dcqcn dcqcn;
+	uint32_t limit;
+	bool waiting;
+	bool replies_first;
+};
+
+void pace_init(struct pace *pace);
+void pace_set_limit(struct net_qp *qp, uint32_t kbps);
+void pace_slow_down(struct net_qp *qp);
+
+/* In kb/s; 0 for none. */
+static inline uint32_t
+pace_rate(const struct pace *pace)
+{
+	if (pace->limit == 0 || pace->dcqcn.rate == 0)
+		return pace->limit | pace->dcqcn.rate;
+	return RTE_MIN(pace->limit, pace->dcqcn.rate);
+}
+
+#endif /* NET_RDMA_TRANSPORT_PACE_H */

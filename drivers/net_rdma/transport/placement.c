@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+/* Which lane a QP is on. A lane serves one port, and a QP names its port only on the way to INIT.
+ */
+
+#include "link/ethdev.h"
+#include "transport/qp.h"
+
+/* The low bits of a QP's number by which the NIC steers its packets; 0 if it does not. */
+static uint32_t
+steering_mask(const struct net_port *port)
+{
+	return port->ethdev != NULL ? atomic_load(&port->ethdev->steering.qpn_mask) : 0;
+}
+
+static void
+use_queues(const struct net_qp *qp, struct lane *lane)
+{
+	const struct prdma_qp *core = &qp->core;
+
+	if (core->send_cq != NULL)
+		lane_users_add(&net_cq_of(core->send_cq)->users, lane);
+	if (core->recv_cq != NULL)
+		lane_users_add(&net_cq_of(core->recv_cq)->users, lane);
+	if (core->srq != NULL)
+		lane_users_add(&net_srq_of(core->srq)->users, lane);
+}
+
+static void
+put_on(struct net_qp *qp, struct lane *lane)
+{
+	__atomic_store_n(&qp->lane, lane, __ATOMIC_RELAXED);
+	qp->core.lane = lane->index;
+	qp->mtu = prdma_mtu_bytes(netif_path_mtu(&lane->port->netif));
+}
+
+void
+qp_take_first_lane(struct net_qp *qp)
+{
+	const struct prdma_qp *core = &qp->core;
+	struct net_device *dev = net_device_of(core->obj.dev);
+	struct lane *lane = &dev->lanes[core->lane];
+
+	if (core->special_port != 0 && lane->port->number != core->special_port)
+		lane = net_port_of(&dev->core, core->special_port)->lanes;
+	put_on(qp, lane);
+	qp->is_placed =
+		core->lane_is_chosen || core->special_port != 0 || dev->config.port_count == 1;
+	/* Otherwise a lane that it never runs on would make its CQs take a lock for ever. */
+	if (qp->is_placed)
+		use_queues(qp, lane);
+}
+
+struct id_wish
+qp_wished_number(const struct net_qp *qp)
+{
+	uint32_t mask = qp->is_placed ? steering_mask(qp->lane->port) : 0;
+
+	return (struct id_wish){mask, qp->lane->queue & mask};
+}
+
+static struct lane *
+choose_lane(const struct net_qp *qp, struct net_port *port)
+{
+	uint32_t mask = steering_mask(port);
+
+	if (mask != 0 && (qp->entry.id & mask) < port->lane_count)
+		return &port->lanes[qp->entry.id & mask];
+	return &port->lanes[atomic_fetch_add(&port->next_lane, 1) % port->lane_count];
+}
+
+static const char *
+obstacle_to_moving(struct net_qp *qp)
+{
+	enum ibv_qp_state state;
+
+	lane_lock(qp->lane);
+	state = qp->state;
+	lane_unlock(qp->lane);
+	if (qp->core.lane_is_chosen)
+		return "it was made for that lane: choose one of this port's, or none";
+	if (qp->core.groups != 0)
+		return "it is attached to a group there: detach it first";
+	return state > IBV_QPS_INIT ? "a QP moves only in RESET or INIT" : NULL;
+}
+
+int
+qp_place(struct net_qp *qp, uint8_t number)
+{
+	struct net_port *port = net_port_of(qp->core.obj.dev, number);
+	const char *obstacle;
+	struct lane *lane;
+
+	if (qp->is_placed && qp->lane->port == port)
+		return 0;
+	obstacle = obstacle_to_moving(qp);
+	if (obstacle != NULL)
+		return REFUSE_POST(qp, "port_num is %u, but its lane %u serves port %u, and %s",
+				   number, qp->lane->index, qp->lane->port->number, obstacle);
+	lane = choose_lane(qp, port);
+	use_queues(qp, lane);
+	net_lock_lanes(port->dev);
+	put_on(qp, lane);
+	qp->is_placed = true;
+	net_unlock_lanes(port->dev);
+	return 0;
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_EMBED_H
+#define PRDMA_EMBED_H
+
+/**
+ * @file
+ * prdma inside an application that has its own ports, queues and main loop. doc/embedding.md is
+ * the guide.
+ *
+ * Configure the port, and make the device with "embed=1". prdma then touches none of the port's
+ * queues, and each lane is driven in one of three ways:
+ *
+ * - by prdma_net_input() and prdma_net_output(), from the application's loop;
+ * - by an Rx callback, with no change to that loop;
+ * - by a service core, with either of the other two to bring it its frames.
+ */
+
+#include <prdma_verbs.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct rte_mbuf;
+
+/**
+ * Takes prdma's own frames out of a received burst, and queues them for a lane of that port. Any
+ * of its lanes will do for any frame.
+ *
+ * @return
+ *   How many packets are left at the start of @p pkts: all the others, untouched and in order.
+ *   For a lane that is not embedded that is all of them, and prdma_last_error() says so.
+ */
+PRDMA_API uint16_t prdma_net_input(struct prdma_device *dev, unsigned int lane,
+				   struct rte_mbuf **pkts, uint16_t count);
+
+/**
+ * Runs a lane, and gives the caller the frames to transmit on its port. It takes the place of
+ * prdma_poll_lane(), so call it in every turn of the loop, even one that received nothing.
+ *
+ * A frame that the caller frees unsent is lost, and costs a retransmission. So ask for no more
+ * than there is room to keep: what is not taken waits, and holds back the QPs.
+ *
+ * @return
+ *   How many were stored in @p pkts.
+ */
+PRDMA_API uint16_t prdma_net_output(struct prdma_device *dev, unsigned int lane,
+				    struct rte_mbuf **pkts, uint16_t room);
+
+/** In place of a Tx queue, for something that transmits nothing. */
+#define PRDMA_NO_QUEUE UINT16_MAX
+
+/**
+ * Makes each rte_eth_rx_burst() on a queue of the lane's port do prdma_net_input(), and then run
+ * the lane and transmit its frames.
+ *
+ * @param tx_queue
+ *   A queue that no other thread uses: that of the lcore which polls @p rx_queue will do. With
+ *   PRDMA_NO_QUEUE the callback only takes frames, and something else runs the lane.
+ * @return
+ *   0, or -EEXIST if the Rx queue has prdma's callback already.
+ */
+PRDMA_API int prdma_net_add_rx_callback(struct prdma_device *dev, unsigned int lane,
+					uint16_t rx_queue, uint16_t tx_queue);
+
+/**
+ * As with any ethdev callback, no thread may be polling the queue. prdma_net_destroy() removes
+ * those that are left, on the same condition.
+ */
+PRDMA_API int prdma_net_remove_rx_callback(struct prdma_device *dev, unsigned int lane,
+					   uint16_t rx_queue);
+
+/**
+ * Registers a service that runs a lane, embedded or not. Map it to a service core, and start it
+ * with rte_service_runstate_set().
+ *
+ * @param tx_queue
+ *   For an embedded lane, a queue that only the service uses. For another, PRDMA_NO_QUEUE.
+ */
+PRDMA_API int prdma_net_add_service(struct prdma_device *dev, unsigned int lane, uint16_t tx_queue,
+				    uint32_t *service_id);
+
+/** Stops a lane's service, waits for it, and unregisters it. So does prdma_net_destroy(). */
+PRDMA_API int prdma_net_remove_service(struct prdma_device *dev, unsigned int lane);
+
+/** The most segments that a posted mbuf may have. */
+#define PRDMA_MAX_MBUF_SEGMENTS 31
+
+/**
+ * prdma_post_send(), with an mbuf for each request of the list. No memory need be registered.
+ *
+ * The payload of a SEND or WRITE is what its sg_list names, which is copied now as inline data
+ * is, and then all of its mbuf. So a header can go before a packet. A request whose mbuf is NULL is
+ * an ordinary one.
+ *
+ * prdma takes over the mbuf of each request that is queued, as rte_eth_tx_burst() does, and frees
+ * it when the request ends in any way. It never changes it, so one that is also forwarded needs
+ * only another reference to each segment. A port may send straight from the mbuf and free it some
+ * time after the completion: do not write to one whose reference count is above 1.
+ */
+PRDMA_API int prdma_post_send_mbufs(struct prdma_qp *qp, struct ibv_send_wr *wr,
+				    struct rte_mbuf *const *mbufs, struct ibv_send_wr **bad_wr);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* PRDMA_EMBED_H */
