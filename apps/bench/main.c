@@ -15,6 +15,8 @@
 #include "bench/allocations.h"
 #include "bench/floor.h"
 #include "bench/kernel.h"
+#include "bench/lanes.h"
+#include "bench/passing.h"
 #include "bench/queries.h"
 #include "bench/rows.h"
 #include "common/failure.h"
@@ -44,10 +46,9 @@ struct ratio_style {
 };
 
 static const struct ratio_style ratio_styles[] = {
-	[RATIO_COST] = {"<=", "x", 2},
-	[RATIO_SHARE] = {">=", "%", 0},
-	[RATIO_KEPT] = {">=", "%", 1},
-	[RATIO_SPEEDUP] = {">=", "x", 2},
+	[RATIO_COST] = {"<=", "x", 2}, [RATIO_SHARE] = {">=", "%", 0},
+	[RATIO_KEPT] = {">=", "%", 1}, [RATIO_SPEEDUP] = {">=", "x", 2},
+	[RATIO_GAIN] = {">=", "x", 2}, [RATIO_EXTRA] = {"<=", "ns", 1},
 };
 
 static void
@@ -136,7 +137,9 @@ ratio_of(enum ratio_kind kind, double ours, double baseline)
 {
 	if (kind == RATIO_SPEEDUP)
 		return baseline / ours;
-	return ours / baseline * (kind == RATIO_COST ? 1 : 100);
+	if (kind == RATIO_EXTRA)
+		return ours - baseline;
+	return ours / baseline * (kind == RATIO_SHARE || kind == RATIO_KEPT ? 100 : 1);
 }
 
 struct line {
@@ -182,7 +185,7 @@ describe_comparison(struct line *line, const struct row *row, const double *ours
 	snprintf(line->spread, CELL_SIZE, "(%.*f-%.*f)", style->decimals, ratios[0],
 		 style->decimals, ratios[pairs - 1]);
 	if (row->target != 0) {
-		bool met = kind == RATIO_COST ? ratio <= row->target : ratio >= row->target;
+		bool met = style->bound[0] == '<' ? ratio <= row->target : ratio >= row->target;
 
 		snprintf(line->target, CELL_SIZE, "%s %g%s", style->bound, row->target,
 			 style->suffix);
@@ -289,6 +292,7 @@ run(struct bench *bench, const struct options *options)
 	printf("\nThe floor moves raw frames of up to %d B with memcpy and ISA-L's CRC, and no\n"
 	       "protocol. Latency is one way. copy-icrc is the %s kernel against those two.\n"
 	       "For write-telemetry, the floor is the same stream between the queries.\n"
+	       "For pass-through it is the same loop without prdma, and for two-lanes one lane.\n"
 	       "connect-rounds has both ends on one lcore, and fails if anything is left over.\n"
 	       "Allocations are from libc and the EAL heap, during %" PRIu64
 	       " verified messages.\n",
@@ -326,6 +330,8 @@ main(int argc, char **argv)
 		return failure_report();
 
 	status = run(&bench, &options) < 0 ? failure_report() : EXIT_SUCCESS;
+	lanes_close();
+	passing_close();
 	floor_close();
 	loopback_close(&bench.loopback);
 	rte_eal_cleanup();

@@ -7,6 +7,8 @@
 #include "bench/connect.h"
 #include "bench/floor.h"
 #include "bench/kernel.h"
+#include "bench/lanes.h"
+#include "bench/passing.h"
 
 static void
 count_allocations(void *arg, bool flowing)
@@ -112,6 +114,9 @@ static const struct metric bandwidth = {"Gb/s", RATIO_SHARE, our_bandwidth, base
 static const struct metric queried_rate = {"Mmsg/s", RATIO_KEPT, .queried = true};
 static const struct metric rounds = {"k/s", .ours = connect_measure};
 static const struct metric kernel = {"ns", RATIO_SPEEDUP, our_kernel, baseline_kernel};
+static const struct metric passing = {"ns", RATIO_EXTRA, passing_measure_with,
+				      passing_measure_without};
+static const struct metric scaling = {"Mmsg/s", RATIO_GAIN, lanes_measure_two, lanes_measure_one};
 
 const struct row rows[] = {
 	{"write-latency", &latency, 8, TRAFFIC_WRITE, .target = 2.5},
@@ -122,6 +127,8 @@ const struct row rows[] = {
 	{"read-bandwidth", &bandwidth, 64 << 10, TRAFFIC_READ},
 	{"send-bandwidth", &bandwidth, 64 << 10, TRAFFIC_SEND},
 	{"copy-icrc", &kernel, 4 << 10, .target = 1.5},
+	{"pass-through", &passing, .target = 10},
+	{"two-lanes", &scaling, 8, TRAFFIC_WRITE, .target = 1.8},
 	{"connect-rounds", &rounds, .target = 20},
 	{"write-telemetry", &queried_rate, 8, TRAFFIC_WRITE, .target = 97},
 	{NULL},

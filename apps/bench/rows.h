@@ -28,6 +28,8 @@ enum ratio_kind {
 	RATIO_SHARE,   /* the same as a percentage; more is better */
 	RATIO_KEPT,    /* a share that is close to 100% */
 	RATIO_SPEEDUP, /* the baseline's over ours; more is better */
+	RATIO_GAIN,    /* ours over the baseline's; more is better */
+	RATIO_EXTRA,   /* no ratio, but ours less the baseline's; less is better */
 };
 
 struct metric {

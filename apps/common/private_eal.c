@@ -83,7 +83,7 @@ start_eal(bool with_telemetry)
 		"prdma",
 		"" /* lcores */,
 		"--no-huge",
-		"-m256",
+		"-m512",
 		"--no-pci",
 		"--no-shconf",
 		"--log-level=lib.eal:error",

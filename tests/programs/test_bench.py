@@ -22,6 +22,9 @@ def check_every_row() -> None:
     output = run(bench(*QUICK)).stdout
     rows.remove("connect-rounds")
     expect(r"^connect-rounds +[\d.]+ +k/s +\(\d+-\d+\) +>= 20 +(met|missed)$", output)
+    rows.remove("pass-through")
+    expect(r"^pass-through +[\d.]+ +[\d.]+ ns +-?[\d.]+ns \(\S+\) +<= 10ns +(met|missed)$", output)
+    expect(r"^two-lanes .* >= 1.8x +(met|missed)$", output)
     for row in rows:
         expect(rf"^{row} +\d+ (B|KiB) +[\d.]+ +[\d.]+ \S+ +[\d.]+[x%] \([\d.]+-[\d.]+\)", output)
     expect(r"^write-rate .* >= 40% +(met|missed)$", output)
