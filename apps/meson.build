@@ -50,6 +50,15 @@ prdma_bench = executable('prdma-bench',
 prdma_bench_idle = executable('prdma-bench-idle', 'bench/idle.c',
         dependencies: dependency('libibverbs'))
 
+# The sample is for copying, so it uses nothing else of this directory.
+prdma_pipeline = executable('prdma-pipeline',
+        files('pipeline/main.c', 'pipeline/mirror.c', 'pipeline/options.c', 'pipeline/port.c'),
+        dependencies: [prdma_dep, dependency('libpcap')],
+        install: true)
+prdma_collector = executable('prdma-collector', 'pipeline/collector.c',
+        dependencies: [dependency('libibverbs'), dependency('librdmacm'), dependency('libpcap')],
+        install: true)
+
 prdma_testrdma = executable('prdma-testrdma',
         files(
                 'testrdma/cmd_capture.c',

@@ -10,6 +10,7 @@ test('verification',
 python = find_program('python3')
 programs = [prdma_command, prdma_demo, prdma_testrdma, examples]
 programs += [prdma_preload, prdma_engine, prdma_serve, prdma_bench_idle]
+programs += [prdma_pipeline, prdma_collector]
 programs += executable('visitor', 'visitor.c', dependencies: dependency('libibverbs'))
 mpi = dependency('ompi-c', required: false, include_type: 'system')
 if mpi.found()
@@ -21,6 +22,9 @@ programs += executable('cm_user', 'cm_user.c',
 programs += executable('hook_user', 'hook_user.c')
 programs += shared_module('fake_devlink', 'fake_devlink.c', dependencies: mnl)
 programs += executable('umad_user', 'umad_user.c', dependencies: dependency('libibumad'))
+programs += executable('ring_liar', 'ring_liar.c',
+        include_directories: app_includes,
+        dependencies: [dependency('librdmacm'), dependency('libibverbs')])
 subdir('verbs')
 programs += [verbs_calls, verbs_link]
 if isal.found()
@@ -37,6 +41,7 @@ foreach name, suite : {
         'memif': 'programs',
         'metrics': 'programs',
         'netns': 'netns',
+        'pipeline': 'programs',
         'prdma': 'programs',
         'prdma_cm': 'programs',
         'prdma_stat': 'programs',
@@ -44,6 +49,7 @@ foreach name, suite : {
         'run_files': 'verbs',
         'run_hosts': 'verbs',
         'run_launcher': 'verbs',
+        'run_pipeline': 'verbs',
         'run_pyverbs': 'verbs',
         'run_rdmacm': 'verbs',
         'run_verbs': 'verbs',

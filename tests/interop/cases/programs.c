@@ -30,7 +30,16 @@ static const struct commands testrdma_refuses = {
 	.client = "rping -c -a $peer -C 1 2>&1 | grep 'RDMA_CM_EVENT_REJECTED, error 8'",
 };
 
+/* The guest hands its file to the host over the control network. */
+static const struct commands pipeline = {
+	.server = "prdma-collector --once --ring 128 /mirror.pcap && nc -l -p 18601 </mirror.pcap",
+	.ready = GUEST_LISTENS,
+	.client = "$source/rig/replay-to-collector",
+};
+
 static const struct test_case cases[] = {
+	{"pipeline", meet, .data = &pipeline,
+	 .flags = CASE_WITHOUT_DEVICE | CASE_NEEDS_PRDMA | CASE_ONLY_PRDMA_REQUESTS},
 	{"testrdma-refuses", meet, .data = &testrdma_refuses,
 	 .flags = CASE_WITHOUT_DEVICE | CASE_NEEDS_PRDMA | CASE_ONLY_RXE_REQUESTS},
 };

@@ -16,6 +16,7 @@
  * and on the host, in a case that is CASE_WITHOUT_DEVICE:
  *
  *     $build        the build directory
+ *     $source       the directory tests/interop
  *     $cpus         the CPUs that may be used, as a list
  *     $vdev         the EAL's --vdev that makes net_af_packet0 on $dev
  *     $devargs      prdma's, all but the port

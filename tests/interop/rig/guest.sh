@@ -40,7 +40,8 @@ make_guest_root() {
 	ln -s /usr/bin/dash "$root/bin/sh"
 	cp "$source/rig/init" "$root/"
 	cp -r "$source/networks" "$root/"
-	for file in "$program" $(command -v "${guest_programs[@]}"); do
+	for file in "$program" "${program%/*}/../../apps/prdma-collector" \
+		$(command -v "${guest_programs[@]}"); do
 		cp -L "$file" "$root/usr/bin/"
 		copy_libraries "$root" "$file"
 	done
