@@ -140,7 +140,8 @@ void ethdev_link_close(struct ethdev_link *eth);
 
 /* Tells the links what the port's configuration lets them ask of it. */
 void ethdev_share_offloads(struct ethdev_port *port);
-void ethdev_ask_for_offloads(uint64_t offloads, struct rte_mbuf **mbufs, unsigned int count);
+void ethdev_ask_for_offloads(const struct ethdev_link *eth, struct rte_mbuf **mbufs,
+			     unsigned int count);
 bool ethdev_ip_sum_is_bad(const struct rte_mbuf *mbuf);
 uint8_t *ethdev_attach(struct link *link, struct frame *frame, const uint8_t *at,
 		       struct rte_mbuf *chain, uint32_t offset, uint32_t len);

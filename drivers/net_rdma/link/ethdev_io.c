@@ -272,7 +272,7 @@ transmit(struct link *link, struct frame *frames, unsigned int count)
 		}
 	}
 	if (eth->tx_offloads != 0)
-		ethdev_ask_for_offloads(eth->tx_offloads, eth->backlog + eth->backlog_count,
+		ethdev_ask_for_offloads(eth, eth->backlog + eth->backlog_count,
 					waiting - eth->backlog_count);
 	eth->backlog_count = waiting;
 	eth->reserved = 0;

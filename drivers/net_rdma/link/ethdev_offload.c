@@ -83,14 +83,24 @@ leave_sum_to_nic(struct rte_mbuf *mbuf)
 
 /* The ICRC covers neither. Frames are built whole, so that taps and other links see them so. */
 void
-ethdev_ask_for_offloads(uint64_t offloads, struct rte_mbuf **mbufs, unsigned int count)
+ethdev_ask_for_offloads(const struct ethdev_link *eth, struct rte_mbuf **mbufs, unsigned int count)
 {
+	uint64_t offloads = eth->tx_offloads;
+
 	for (unsigned int i = 0; i < count; i++) {
 		if (offloads & RTE_ETH_TX_OFFLOAD_VLAN_INSERT)
 			leave_tag_to_nic(mbufs[i]);
 		if (offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM)
 			leave_sum_to_nic(mbufs[i]);
 	}
+	/*
+	 * Some PMDs do their part only here, as virtio does with tags, and an application that
+	 * sends our frames may not know to call it. It stops at a frame that it objects to, which
+	 * is then left for the NIC to judge.
+	 */
+	for (unsigned int done = 0; done < count; done++)
+		done += rte_eth_tx_prepare(eth->port_id, eth->port->config->embed ? 0 : eth->queue,
+					   mbufs + done, count - done);
 }
 
 static unsigned int

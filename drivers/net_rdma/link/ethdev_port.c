@@ -31,6 +31,21 @@ choose_mac(struct ethdev_port *port)
 	return !rte_is_same_ether_addr(&own, &port->mac);
 }
 
+static void
+admit_vlans(const struct ethdev_port *port, bool admit)
+{
+	if ((port->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) == 0)
+		return;
+	for (unsigned int i = 0; i < port->config->address_count; i++) {
+		uint16_t vlan = port->config->addresses[i].vlan;
+		int ret = vlan != 0 ? rte_eth_dev_vlan_filter(port->id, vlan, admit) : 0;
+
+		if (ret != 0 && admit)
+			PRDMA_LOG(WARNING, "port %s may not receive on VLAN %u: %s", port->name,
+				  vlan, rte_strerror(-ret));
+	}
+}
+
 /* A PMD that lacks a call has no such filter to open. */
 static int
 open_filters(struct ethdev_port *port)
@@ -44,6 +59,7 @@ open_filters(struct ethdev_port *port)
 		PRDMA_LOG(WARNING,
 			  "port %s takes no multicast, so IPv6 and groups may not work: %s",
 			  port->name, rte_strerror(-ret));
+	admit_vlans(port, true);
 	if (!choose_mac(port))
 		return 0;
 	port->added_mac = rte_eth_dev_mac_addr_add(port->id, &port->mac, 0) == 0;
@@ -65,6 +81,7 @@ close_filters(struct ethdev_port *port)
 	if (port->added_mac && rte_eth_macaddr_get(port->id, &first) == 0 &&
 	    !rte_is_same_ether_addr(&first, &port->mac))
 		rte_eth_dev_mac_addr_remove(port->id, &port->mac);
+	admit_vlans(port, false);
 	if (port->made_promiscuous)
 		rte_eth_promiscuous_disable(port->id);
 	if (port->opened_multicast)

@@ -85,6 +85,12 @@ choose_offloads(struct ethdev_port *port, const struct rte_eth_dev_info *info)
 		rx |= RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
 		tx |= RTE_ETH_TX_OFFLOAD_VLAN_INSERT;
 	}
+	/*
+	 * virtio filters tags whether or not it is asked to, and no capability says so. Others pass
+	 * every tag while their filter is off.
+	 */
+	if (has_vlan(config) && strcmp(port->pmd, "net_virtio") == 0)
+		rx |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 	port->conf.rxmode.offloads = rx & info->rx_offload_capa;
 	port->conf.txmode.offloads = tx & info->tx_offload_capa;
 }
