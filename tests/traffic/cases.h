@@ -9,8 +9,6 @@
 
 #include "rig.h"
 
-#define CASE_SKIPPED 1
-
 /* The timeouts of the cases that lose frames: 4 ms and 67 ms. A slow suite lengthens them. */
 #define LOSS_TIMEOUT 10
 #define RESTART_TIMEOUT 14
@@ -20,6 +18,17 @@ int case_operation(struct pair *pair, int op);
 int case_every_operation(struct pair *pair, int unused);
 int case_loss(struct pair *pair, int op);
 int case_all_lanes(struct pair *pair, int unused);
+
+/* Repeats a case, with frames lost both ways, until something has been sent again. */
+int under_loss(struct pair *pair, int (*run)(struct pair *pair, int argument), int argument);
+
+/* mbufs.c */
+int case_mbufs(struct pair *pair, int opcode);
+int case_mbufs_under_loss(struct pair *pair, int opcode);
+int case_mbufs_abandoned(struct pair *pair, int count);
+
+/* restart.c */
+int case_restart(struct pair *pair, int side);
 
 /* unreliable.c */
 int case_uc(struct pair *pair, int opcode);

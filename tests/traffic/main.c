@@ -21,7 +21,8 @@
 static int
 usage(void)
 {
-	fputs("Usage: traffic EAL-OPTION... -- PORT[,DEVARGS] PORT[,DEVARGS] [FILTER]\n"
+	fputs("Usage: traffic EAL-OPTION... -- [--slow] [--one-queue]\n"
+	      "               PORT[,DEVARGS] PORT[,DEVARGS] [FILTER]\n"
 	      "       traffic --rings [FILTER]\n",
 	      stderr);
 	return 2;
@@ -47,12 +48,20 @@ run_on_rings(const char *filter)
 static int
 run_on_ports(int argc, char **argv)
 {
-	struct suite suite = {0};
+	struct suite suite = {.may_replug = true};
 	int taken = rte_eal_init(argc, argv);
 
 	if (taken < 0) {
 		fail("the EAL did not start: %s", rte_strerror(rte_errno));
 		return failure_report();
+	}
+	for (; taken + 1 < argc && argv[taken + 1][0] == '-'; taken++) {
+		if (strcmp(argv[taken + 1], "--slow") == 0)
+			suite.slow = true;
+		else if (strcmp(argv[taken + 1], "--one-queue") == 0)
+			suite.one_queue = true;
+		else
+			return usage();
 	}
 	argc -= taken;
 	argv += taken;

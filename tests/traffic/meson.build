@@ -7,7 +7,10 @@ traffic_suite_dep = declare_dependency(
                 files(
                         'connect.c',
                         'counting.c',
+                        'mbufs.c',
+                        'pair.c',
                         'reliable.c',
+                        'restart.c',
                         'rig.c',
                         'suite.c',
                         'unreliable.c',

@@ -43,11 +43,10 @@ case_every_operation(struct pair *pair, int unused __rte_unused)
 }
 
 int
-case_loss(struct pair *pair, int op)
+under_loss(struct pair *pair, int (*run)(struct pair *pair, int argument), int argument)
 {
 	struct rig *rig = pair->rig;
 	uint64_t resent = rig_counter(rig, "retransmitted_pkts");
-	uint32_t size = 2 * rig->path_mtu + 5;
 	int result = 0;
 
 	/* A lost ARP request would cost a second. */
@@ -56,7 +55,7 @@ case_loss(struct pair *pair, int op)
 	if (prdma_net_set_loss(rig->devices[1], ENDPOINT_PORT, LOSS_PERCENT, LOSS_PERCENT) < 0)
 		return fail_as_prdma();
 	for (int round = 0; round < 20 && result == 0; round++) {
-		result = pair_stream(pair, op, size, rig->suite->slow ? 24 : 200);
+		result = run(pair, argument);
 		if (rig_counter(rig, "retransmitted_pkts") > resent)
 			break;
 	}
@@ -64,6 +63,19 @@ case_loss(struct pair *pair, int op)
 	if (result == 0 && rig_counter(rig, "retransmitted_pkts") == resent)
 		return fail("nothing was sent again");
 	return result;
+}
+
+static int
+short_stream(struct pair *pair, int op)
+{
+	return pair_stream(pair, op, 2 * pair->rig->path_mtu + 5,
+			   pair->rig->suite->slow ? 24 : 200);
+}
+
+int
+case_loss(struct pair *pair, int op)
+{
+	return under_loss(pair, short_stream, op);
 }
 
 /* Each lane talks to another of the peer's, so no steering by the sender's queue can be right. */

@@ -16,6 +16,16 @@
 #define RIG_BUFFER_SIZE (64 << 10)
 #define RIG_QKEY 0x11223344
 
+#define CASE_SKIPPED 1
+
+struct tally {
+	unsigned int count;
+	unsigned int failed;
+};
+
+/* Prints a line of TAP for a result of 0, -1 or CASE_SKIPPED, the last two with fail()'s reason. */
+void tally_report(struct tally *tally, const char *group, const char *name, int result);
+
 /* Both devices have an address on each, at this index of their GID tables. */
 enum network {
 	NETWORK_IPV4,
@@ -43,6 +53,9 @@ bool rig_poll_before(struct rig *rig, uint64_t deadline);
 
 /* Polls nothing, so that QPs use no retries while a link is negotiated. */
 int rig_await_links(struct rig *rig);
+
+/* Destroys the devices, and fails unless every mempool of the process is then full. */
+int rig_tear_down(struct rig *rig);
 
 /* A counter of the port, summed over both devices. */
 uint64_t rig_counter(struct rig *rig, const char *name);

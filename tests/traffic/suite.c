@@ -18,7 +18,8 @@
 enum setup_bit {
 	ONE_LANE = 1 << 0,
 	LANES = 1 << 1,
-	EVERY_SETUP = ONE_LANE | LANES,
+	PLAIN = 1 << 2,
+	EVERY_SETUP = ONE_LANE | LANES | PLAIN,
 };
 
 static const struct setup {
@@ -29,6 +30,7 @@ static const struct setup {
 } setups[] = {
 	{ONE_LANE, "one-lane", 1, ""},
 	{LANES, "lanes", RIG_MAX_LANES, ""},
+	{PLAIN, "plain", 1, ",offload=0,zero_copy=0"},
 };
 
 static int case_inspect(struct pair *pair, int unused);
@@ -63,26 +65,20 @@ static const struct test_case {
 	{"loss.write", ONE_LANE, case_loss, TRAFFIC_WRITE, {.timeout = LOSS_TIMEOUT}},
 	{"loss.read", ONE_LANE, case_loss, TRAFFIC_READ, {.timeout = LOSS_TIMEOUT}},
 	{"loss.fetch-add", ONE_LANE, case_loss, TRAFFIC_FETCH_ADD, {.timeout = LOSS_TIMEOUT}},
+	{"mbufs.send", EVERY_SETUP, case_mbufs, IBV_WR_SEND},
+	{"mbufs.write-imm", ONE_LANE, case_mbufs, IBV_WR_RDMA_WRITE_WITH_IMM},
+	{"mbufs.ipv6", ONE_LANE, case_mbufs, IBV_WR_SEND, {.network = NETWORK_IPV6}},
+	{"mbufs.vlan", ONE_LANE, case_mbufs, IBV_WR_SEND, {.network = NETWORK_VLAN}},
+	{"mbufs.uc", ONE_LANE, case_mbufs, IBV_WR_SEND, {IBV_QPT_UC}},
+	{"mbufs.loss", ONE_LANE, case_mbufs_under_loss, IBV_WR_SEND, {.timeout = LOSS_TIMEOUT}},
+	{"restart.sender", ONE_LANE | LANES, case_restart, 0, {.timeout = RESTART_TIMEOUT}},
+	{"restart.receiver", ONE_LANE | LANES, case_restart, 1, {.timeout = RESTART_TIMEOUT}},
+	/* The ports' filters and rules must have come back. */
+	{"restart.then-vlan", ONE_LANE | LANES, case_ud, NETWORK_VLAN, {IBV_QPT_UD}},
+	{"mbufs.abandoned", ONE_LANE | LANES, case_mbufs_abandoned, 100},
 	{"nothing-damaged", EVERY_SETUP, case_nothing_damaged},
 	{"inspection", EVERY_SETUP, case_inspect},
 };
-
-struct tally {
-	unsigned int count;
-	unsigned int failed;
-};
-
-static void
-report(struct tally *tally, const char *setup, const char *name, int result)
-{
-	tally->count++;
-	tally->failed += result < 0;
-	printf("%sok - %s.%s", result < 0 ? "not " : "", setup, name);
-	if (result != 0)
-		printf("%s%s", result < 0 ? "\n# " : " # SKIP ", failure_reason());
-	putchar('\n');
-	fflush(stdout);
-}
 
 static int
 case_inspect(struct pair *pair, int unused __rte_unused)
@@ -140,6 +136,8 @@ static int
 choose_lanes(struct rig *rig, const struct setup *setup)
 {
 	rig->lanes = setup->most_lanes;
+	if (rig->suite->one_queue)
+		rig->lanes = 1;
 	for (unsigned int side = 0; side < 2; side++) {
 		const char *port = rig->suite->sides[side].port;
 		struct rte_eth_dev_info info;
@@ -180,7 +178,8 @@ make_device(struct rig *rig, const struct setup *setup, unsigned int side)
 	    prdma_query_link(rig->devices[side], ENDPOINT_PORT, &link, sizeof(link)) < 0)
 		return fail_as_prdma();
 	rig->path_mtu = RTE_MIN(rig->path_mtu, 256U << (port.active_mtu - IBV_MTU_256));
-	printf("# %s: %s, MTU %u, %u lane(s)\n", link.netdev, link.pmd, link.mtu, rig->lanes);
+	printf("# %s: %s, MTU %u, %u lane(s), features: %s\n", link.netdev, link.pmd, link.mtu,
+	       rig->lanes, link.features);
 	return 0;
 }
 
@@ -206,28 +205,6 @@ set_up(struct rig *rig, const struct setup *setup)
 }
 
 static void
-find_leak(struct rte_mempool *pool, void *result)
-{
-	if (!rte_mempool_full(pool))
-		*(int *)result = fail("pool %s lacks %u of its %u objects", pool->name,
-				      rte_mempool_in_use_count(pool), pool->size);
-}
-
-static int
-tear_down(struct rig *rig)
-{
-	int result = 0;
-
-	for (unsigned int side = 0; side < 2; side++) {
-		if (rig->devices[side] != NULL && prdma_net_destroy(rig->devices[side]) < 0)
-			result = fail_as_prdma();
-		rig->devices[side] = NULL;
-	}
-	rte_mempool_walk(find_leak, &result);
-	return result;
-}
-
-static void
 run_setup(struct rig *rig, const struct setup *setup, struct tally *tally)
 {
 	bool wanted = false;
@@ -238,13 +215,13 @@ run_setup(struct rig *rig, const struct setup *setup, struct tally *tally)
 	if (!wanted)
 		return;
 	result = set_up(rig, setup);
-	report(tally, setup->name, "set-up", result);
+	tally_report(tally, setup->name, "set-up", result);
 	if (result == CASE_SKIPPED)
 		return;
 	for (size_t i = 0; i < RTE_DIM(cases) && result == 0; i++)
 		if (is_wanted(rig->suite, setup, &cases[i]))
-			report(tally, setup->name, cases[i].name, run_case(rig, &cases[i]));
-	report(tally, setup->name, "no-leak", tear_down(rig));
+			tally_report(tally, setup->name, cases[i].name, run_case(rig, &cases[i]));
+	tally_report(tally, setup->name, "no-leak", rig_tear_down(rig));
 }
 
 unsigned int
@@ -256,13 +233,13 @@ suite_run(const struct suite *suite)
 	rig.pool = rte_pktmbuf_pool_create("traffic_posted", POSTED_MBUFS, 0, 0,
 					   RTE_PKTMBUF_HEADROOM + POSTED_MBUF_ROOM, SOCKET_ID_ANY);
 	if (rig.pool == NULL)
-		report(&tally, "suite", "pool",
-		       fail("cannot make a pool: %s", rte_strerror(rte_errno)));
+		tally_report(&tally, "suite", "pool",
+			     fail("cannot make a pool: %s", rte_strerror(rte_errno)));
 	for (size_t i = 0; i < RTE_DIM(setups) && rig.pool != NULL; i++)
 		run_setup(&rig, &setups[i], &tally);
 	if (tally.count == 0)
-		report(&tally, "suite", "filter",
-		       fail("no case has \"%s\" in its name", suite->filter));
+		tally_report(&tally, "suite", "filter",
+			     fail("no case has \"%s\" in its name", suite->filter));
 	printf("1..%u\n", tally.count);
 	/* After a leak, a port may still free into it. */
 	if (rig.pool != NULL && rte_mempool_full(rig.pool))

@@ -13,7 +13,8 @@
 
 struct suite_side {
 	const char *port;    /* The name or id of a stopped ethdev. */
-	const char *devargs; /* Optional. The suite gives name, addr and lanes itself. */
+	const char *devargs; /* Optional. The suite gives name, addr and lanes, and at times offload
+				and zero_copy. */
 };
 
 struct suite {
@@ -22,6 +23,11 @@ struct suite {
 	const char *filter;
 	/* For emulated ports: fewer messages, and longer timeouts. */
 	bool slow;
+	/* For ports whose PMD offers more queues than the NIC has. */
+	bool one_queue;
+	/* A port that keeps mbufs while it is stopped, as virtio does, may be closed and probed
+	 * anew. */
+	bool may_replug;
 	/* Optional: a case of the caller's, run last on each pair of devices. It calls fail(). */
 	int (*inspect)(struct prdma_device *const devices[2], void *arg);
 	void *arg;
