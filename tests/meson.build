@@ -73,3 +73,4 @@ test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)
 
 subdir('programs')
 subdir('interop')
+subdir('pci')

@@ -89,6 +89,6 @@ mnl_socket_recvfrom(const struct mnl_socket *nl, void *buf, size_t siz)
 	if (asked_family == GENL_ID_CTRL)
 		mnl_attr_put_u16(reply, CTRL_ATTR_FAMILY_ID, FAMILY);
 	else
-		put_parameter(reply, strcmp(value, "true") == 0);
+		put_parameter(reply, value != NULL && strcmp(value, "true") == 0);
 	return reply->nlmsg_len;
 }
