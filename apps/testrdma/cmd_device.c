@@ -97,6 +97,8 @@ show_port(const struct args *args)
 	printf("%-24s %s\n", "mac", format_mac(mac, link.mac));
 	if (link.megabits != 0)
 		show_figure("megabits", link.megabits);
+	if (link.features[0] != '\0')
+		printf("%-24s %s\n", "features", link.features);
 	show_figure("link_mtu", link.mtu);
 	show_figure("active_mtu", mtu_in_bytes(port.active_mtu));
 	show_figure("max_mtu", mtu_in_bytes(port.max_mtu));

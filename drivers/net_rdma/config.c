@@ -257,7 +257,7 @@ static const struct key keys[] = {
 	NUMBER(cnp_dscp,	48,	 0,	63),
 	NUMBER(cnp_interval,	50,	 0,	1000 * 1000),
 	NUMBER(dcqcn_period,	55,	 1,	1000 * 1000),
-	NUMBER(dcqcn_step,	5,	 1,	100 * 1000),
+	NUMBER(dcqcn_step,	2,	 1,	100 * 1000),
 	NUMBER(dcqcn_min_rate,	10,	 1,	100 * 1000),
 	{MEMBER(drop_rx, parse_percent)},
 	{MEMBER(drop_tx, parse_percent)},

@@ -222,6 +222,7 @@ next_lane(const struct request *request, uint64_t *cursor, json_t *row)
 	if (ret != 0)
 		return ret;
 	put_number(row, "lane", (*cursor)++);
+	put_nonzero(row, "port", lane.port);
 	put_number(row, "polls", lane.polls);
 	put_number(row, "busy_polls", lane.busy_polls);
 	put_number(row, "busy_ns", lane.busy_ns);

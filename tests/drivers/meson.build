@@ -2,6 +2,7 @@
 # Copyright(c) 2026 The prdma authors
 
 unit_sources += files(
+        'net_rdma/embed/test_embed.c',
         'net_rdma/fabric/members.c',
         'net_rdma/fabric/test_frames.c',
         'net_rdma/fabric/test_members.c',
@@ -9,6 +10,7 @@ unit_sources += files(
         'net_rdma/frames.c',
         'net_rdma/lane/test_lane.c',
         'net_rdma/lane/test_sharing.c',
+        'net_rdma/lane/test_steering.c',
         'net_rdma/lane/test_threads.c',
         'net_rdma/link/test_xstats.c',
         'net_rdma/net/test_arp.c',
@@ -20,6 +22,8 @@ unit_sources += files(
         'net_rdma/test_id_table.c',
         'net_rdma/test_limits.c',
         'net_rdma/test_port.c',
+        'net_rdma/test_several_ports.c',
+        'net_rdma/transport/test_congestion.c',
         'net_rdma/transport/test_cq.c',
         'net_rdma/transport/test_diagnosis.c',
         'net_rdma/transport/test_errors.c',
@@ -27,6 +31,7 @@ unit_sources += files(
         'net_rdma/transport/test_multicast.c',
         'net_rdma/transport/test_notification.c',
         'net_rdma/transport/test_operations.c',
+        'net_rdma/transport/test_posted_mbuf.c',
         'net_rdma/transport/test_pressure.c',
         'net_rdma/transport/test_receive.c',
         'net_rdma/transport/test_region.c',

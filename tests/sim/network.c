@@ -64,7 +64,7 @@ sim_add_port(unsigned int lanes)
 	char name[16];
 	int port;
 
-	*node = (struct node){.index = sim.node_count++, .lanes = lanes};
+	*node = (struct node){.index = sim.node_count++, .lanes = lanes, .port_num = 1};
 	for (unsigned int i = 0; i < lanes; i++) {
 		node->rx[i] = make_ring(node, "rx", i);
 		node->tx[i] = make_ring(node, "tx", i);
@@ -81,6 +81,31 @@ read_virtual_clock(struct prdma_device *dev __rte_unused, uint64_t *ns)
 {
 	*ns = sim.now;
 	return 0;
+}
+
+static int
+poll_on_virtual_clock(struct prdma_device *dev, unsigned int lane)
+{
+	return net_poll(net_device_of(dev), lane, sim.now);
+}
+
+void
+sim_use_virtual_clock(struct prdma_device *dev)
+{
+	dev->ops.poll_lane = poll_on_virtual_clock;
+}
+
+void
+sim_make_device(struct node *node, const char *devargs)
+{
+	node->dev = prdma_net_create(devargs);
+	cr_assert_not_null(node->dev, "%s", prdma_last_error());
+	node->dev->ops.query_clock = read_virtual_clock;
+	if (node->lanes != 0)
+		node->pool = net_device_of(node->dev)->ports->ethdev->pool;
+	node->ctx = prdma_open_device(node->dev, NULL);
+	node->pd = prdma_alloc_pd(node->ctx);
+	cr_assert_not_null(node->pd);
 }
 
 static struct node *
@@ -112,19 +137,32 @@ sim_add_node(unsigned int lanes, const char *devargs)
 	if (strstr(devargs, "fabric=") == NULL) {
 		add_ported_node(lanes, devargs, text, sizeof(text));
 	} else {
-		*node = (struct node){.index = sim.node_count++};
+		*node = (struct node){.index = sim.node_count++, .port_num = 1};
 		snprintf(text, sizeof(text), "%s%s", devargs,
 			 strstr(devargs, "mad=") == NULL ? ",mad=0" : "");
 	}
-	node->dev = prdma_net_create(text);
-	cr_assert_not_null(node->dev, "%s", prdma_last_error());
-	node->dev->ops.query_clock = read_virtual_clock;
-	if (node->lanes != 0)
-		node->pool = net_device_of(node->dev)->ports->ethdev->pool;
-	node->ctx = prdma_open_device(node->dev, NULL);
-	node->pd = prdma_alloc_pd(node->ctx);
-	cr_assert_not_null(node->pd);
+	sim_make_device(node, text);
 	return node;
+}
+
+struct node *
+sim_add_two_port_node(unsigned int lanes, const char *devargs)
+{
+	char first_text[512], second_text[256], both[sizeof(first_text) + sizeof(second_text)];
+	struct node *first = add_ported_node(lanes, devargs, first_text, sizeof(first_text));
+	struct node *second = sim_add_port(lanes);
+
+	snprintf(second_text, sizeof(second_text),
+		 "port=%u,lanes=%u,mac=02:00:00:00:00:%02x,addr=192.0.2.%u/24,mtu=4200,mbufs=%u",
+		 second->port, lanes, second->index + 1, second->index + 1, 1664 * lanes);
+	snprintf(both, sizeof(both), "%s,%s", first_text, second_text);
+	sim_make_device(first, both);
+	second->dev = first->dev;
+	second->ctx = first->ctx;
+	second->pd = first->pd;
+	second->first_lane = lanes;
+	second->port_num = 2;
+	return first;
 }
 
 static void
@@ -160,9 +198,9 @@ sim_stop(void)
 		}
 	}
 	for (struct node *node = sim.nodes; node < end; node++) {
-		if (node->ctx != NULL)
+		if (node->ctx != NULL && node->port_num == 1)
 			cr_assert_eq(prdma_close_device(node->ctx), 0);
-		if (node->dev != NULL)
+		if (node->dev != NULL && node->port_num == 1)
 			cr_assert_eq(prdma_net_destroy(node->dev), 0);
 		if (node->lanes != 0)
 			remove_port(node);
@@ -238,6 +276,14 @@ forward(struct node *from, struct rte_mbuf *frame)
 {
 	const struct rte_ether_addr *mac;
 
+	/* As a NIC gathers it. */
+	if (frame->nb_segs > 1) {
+		struct rte_mbuf *chain = frame;
+
+		frame = rte_pktmbuf_copy(chain, sim.pool, 0, UINT32_MAX);
+		cr_assert_not_null(frame);
+		rte_pktmbuf_free(chain);
+	}
 	if (sim.filter != NULL && !sim.filter(from, frame)) {
 		rte_pktmbuf_free(frame);
 		return;
@@ -294,11 +340,15 @@ sim_step(void)
 		if (node->dev == NULL || node->stopped)
 			continue;
 		if (node->lanes == 0)
-			moved |= net_poll(net_device_of(node->dev), 0, sim.now) != 0;
+			moved |= poll_on_virtual_clock(node->dev, 0) != 0;
 		for (unsigned int i = 0; i < node->lanes; i++) {
 			void *frame;
 
-			moved |= net_poll(net_device_of(node->dev), i, sim.now) != 0;
+			if (node->run != NULL)
+				moved |= node->run(node, i);
+			else
+				moved |=
+					poll_on_virtual_clock(node->dev, node->first_lane + i) != 0;
 			while (!node->tx_blocked && rte_ring_dequeue(node->tx[i], &frame) == 0) {
 				forward(node, frame);
 				moved = true;
@@ -342,7 +392,7 @@ sum_stats(const struct node *node, const char *name, size_t name_len)
 	uint64_t sum = 0;
 	int count = 0;
 
-	for (uint8_t port = PRDMA_WHOLE_DEVICE; port <= 1; port++) {
+	for (uint8_t port = PRDMA_WHOLE_DEVICE; port <= node->port_num; port += node->port_num) {
 		cr_assert_eq(prdma_refresh_port_stats(node->dev, port), 0);
 		count += prdma_query_port_stats(node->dev, port, stats + count,
 						RTE_DIM(stats) - count);

@@ -19,7 +19,7 @@
 #include "base/timer.h"
 
 enum {
-	SIM_NODES = 4,
+	SIM_NODES = 17,
 	SIM_LANES = 4,
 	SIM_IN_FLIGHT = 4096,
 	SIM_FRAME_SIZE = 4400,
@@ -38,8 +38,12 @@ struct node {
 	struct rte_ring *rx[SIM_LANES];
 	struct rte_ring *tx[SIM_LANES];
 	struct rte_mempool *pool; /* the device's */
-	bool stopped;		  /* it is not polled */
-	bool tx_blocked;	  /* the switch takes nothing from it */
+	unsigned int first_lane;  /* these two are for a device's further ports */
+	uint8_t port_num;
+	/* In place of a poll of the lane. Returns whether anything moved. */
+	bool (*run)(struct node *node, unsigned int lane);
+	bool stopped;	 /* it is not polled */
+	bool tx_blocked; /* the switch takes nothing from it */
 };
 
 /* Each is a percentage of the frames. */
@@ -84,6 +88,15 @@ void sim_stop(void);
  * A node has no MAD layer unless they say mad=1, and no port if they name a fabric. */
 struct node *sim_add_port(unsigned int lanes);
 struct node *sim_add_node(unsigned int lanes, const char *devargs);
+
+/* Gives a port a device, from devargs that are taken as they are. */
+void sim_make_device(struct node *node, const char *devargs);
+
+/* Two nodes, one after the other, that are the ports of one device. Returns the first. */
+struct node *sim_add_two_port_node(unsigned int lanes, const char *devargs);
+
+/* Makes prdma_poll_lane(), and what is built on it, run on the virtual clock. */
+void sim_use_virtual_clock(struct prdma_device *dev);
 
 /* Polls every lane once, moves the frames, and lets a tick pass. Returns whether anything moved. */
 bool sim_step(void);

@@ -381,6 +381,7 @@ net_query_qp_status(struct prdma_qp *core, struct prdma_qp_status *status)
 
 	prdma_query_clock(core->obj.dev, &patient.now);
 	qp_lock(qp);
+	pace_catch_up(qp);
 	measure(qp, &patient);
 	while (!conditions[i].holds(&patient))
 		i++;

@@ -138,3 +138,9 @@ pace_slow_down(struct net_qp *qp)
 	dcqcn_cut(&qp->pace.dcqcn, &qp->lane->dev->config, line_rate(qp), qp->lane->now);
 	follow_rate(qp);
 }
+
+void
+pace_catch_up(struct net_qp *qp)
+{
+	advance(qp, 0);
+}

@@ -31,6 +31,9 @@ void pace_init(struct pace *pace);
 void pace_set_limit(struct net_qp *qp, uint32_t kbps);
 void pace_slow_down(struct net_qp *qp);
 
+/* Brings the rate of a QP that is not sending up to date. */
+void pace_catch_up(struct net_qp *qp);
+
 /* In kb/s; 0 for none. */
 static inline uint32_t
 pace_rate(const struct pace *pace)

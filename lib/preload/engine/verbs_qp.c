@@ -339,6 +339,16 @@ post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr
 	return as_errno(refuse_inherited());
 }
 
+/* Frames are paced one by one, so there is no burst size to set. */
+static int
+modify_qp_rate_limit(struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr)
+{
+	if (attr->comp_mask != 0)
+		return as_errno(REFUSE(EINVAL, "a rate limit's comp_mask must be 0"));
+	return verbs_modify_qp(qp, &(struct ibv_qp_attr){.rate_limit = attr->rate_limit},
+			       IBV_QP_RATE_LIMIT);
+}
+
 void
 add_qp_operations(struct verbs_context *verbs)
 {
@@ -346,4 +356,5 @@ add_qp_operations(struct verbs_context *verbs)
 	verbs->context.ops.post_recv = post_recv;
 	verbs->create_qp_ex = create_qp_ex;
 	verbs->open_qp = open_qp;
+	verbs->modify_qp_rate_limit = modify_qp_rate_limit;
 }

@@ -48,7 +48,8 @@ sides_stop(void)
 {
 	tap_start();
 	for (struct node *node = sim.nodes; node < sim.nodes + sim.node_count; node++) {
-		MUST(prdma_close_device(node->ctx));
+		if (node->port_num == 1)
+			MUST(prdma_close_device(node->ctx));
 		node->ctx = NULL;
 	}
 	sim_settle();
