@@ -41,7 +41,7 @@ endpoint_open(struct node *node, const struct prdma_qp_init_attr *init)
 
 	cr_assert_leq(endpoint_count, MAX_ENDPOINTS);
 	*end = (struct endpoint){.node = node, .attr = default_attr, .cq = attr.send_cq};
-	end->attr.port_num = end->attr.ah_attr.port_num = node->port_num;
+	end->attr.port_num = end->attr.ah_attr.port_num = RTE_MAX(node->port_num, 1);
 	if (end->cq == NULL)
 		end->cq = prdma_create_cq(node->ctx, &(struct prdma_cq_init_attr){.cqe = 1024});
 	attr.send_cq = end->cq;
