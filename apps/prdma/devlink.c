@@ -75,7 +75,7 @@ read_switch(struct mnl_socket *netlink, const char *address, const char *name)
 	mnl_attr_put_strz(message, CTRL_ATTR_FAMILY_NAME, DEVLINK_GENL_NAME);
 	result = exchange(netlink, message);
 	if (result < 0)
-		return result == -ENOENT ? -ENODEV : result;
+		return result == -ENOENT ? -EOPNOTSUPP : result;
 	found = find_in_message(message, CTRL_ATTR_FAMILY_ID);
 	if (found == NULL)
 		return -EBADMSG;

@@ -7,7 +7,8 @@
 
 /*
  * Reads a PCI device's boolean devlink parameter, which needs no privilege. Returns 0 or 1; or a
- * negative errno, which is -ENODEV without such a device and -EINVAL without such a parameter.
+ * negative errno, which is -ENODEV without such a device, -EINVAL without such a parameter,
+ * and -EOPNOTSUPP in a kernel without devlink.
  */
 int devlink_read_switch(const char *address, const char *name);
 
