@@ -189,7 +189,7 @@ await_holdings(const struct rig *rig, const struct holdings *start)
 }
 
 static int
-time_rounds(struct rig *rig, double seconds, double *figure)
+time_rounds(struct rig *rig, double seconds, struct figure *figure)
 {
 	struct holdings holdings;
 	uint64_t rounds = 0;
@@ -203,7 +203,7 @@ time_rounds(struct rig *rig, double seconds, double *figure)
 			return -1;
 		rounds++;
 	} while (now() < start + seconds);
-	*figure = rounds / (now() - start) / 1e3;
+	figure->value = rounds / (now() - start) / 1e3;
 	return await_holdings(rig, &holdings);
 }
 
@@ -230,11 +230,11 @@ close_side(struct side *side)
 }
 
 int
-connect_measure(struct bench *bench, const struct row *row __rte_unused, double *figure)
+connect_measure(struct bench *bench, const struct row *row, struct figure *figure)
 {
 	struct rig rig = {
-		.client.ep = &bench->loopback.ends[0],
-		.server.ep = &bench->loopback.ends[1],
+		.client.ep = &row_loopback(bench, row)->ends[0],
+		.server.ep = &row_loopback(bench, row)->ends[1],
 		.address = {AF_INET, htons(PORT), {htonl(RTE_IPV4(192, 0, 2, 2))}},
 	};
 	int result =

@@ -11,6 +11,6 @@
 #include "bench/rows.h"
 
 /* Gives thousands of rounds a second, and fails if they leave anything behind after time-wait. */
-int connect_measure(struct bench *bench, const struct row *row, double *figure);
+int connect_measure(struct bench *bench, const struct row *row, struct figure *figure);
 
 #endif /* APPS_BENCH_CONNECT_H */

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <isa-l/crc.h>
@@ -15,11 +16,14 @@
 #include "common/failure.h"
 #include "common/histogram.h"
 #include "common/ring_pair.h"
-#include "common/traffic.h"
 
-#define HEADERS_SIZE 58 /* Ethernet, IPv4, UDP, BTH and an immediate */
+#define HEADERS_SIZE 54 /* Ethernet, IPv4, UDP and BTH */
+#define RETH_SIZE 16
+#define AETH_SIZE 4
+#define ICRC_SIZE 4
 #define UNSUMMED_SIZE 6 /* the ICRC takes eight bytes in place of the Ethernet header */
-#define BURST 32
+#define PATH_MTU 4096u
+#define BURST 32u
 #define POOL_SIZE 4095
 #define POOL_CACHE_SIZE 256
 #define MBUF_SIZE 4608
@@ -29,8 +33,13 @@ struct side {
 	uint16_t port;
 	struct rte_mempool *pool;
 	uint32_t payload;
+	uint32_t last_frame;   /* of a message, which has a power of two of them */
+	uint32_t first_extras; /* bytes of further headers in a message's first frame */
+	uint32_t last_extras;
 	uint32_t cursor;
+	uint64_t built_bytes;
 	uint64_t sent;
+	uint64_t owed; /* what "sent" must reach before the leader waits for an answer */
 	uint64_t received;
 	uint64_t sent_at;
 	uint64_t deadline;
@@ -40,8 +49,10 @@ struct side {
 	uint8_t memory[TRAFFIC_SPAN] __rte_cache_aligned;
 };
 
-static struct ring_pair pair;
-static struct side sides[2];
+struct floor {
+	struct side sides[2];
+};
+
 static struct histogram trips __rte_cache_aligned;
 
 /* How many frames the leader sent, once it has stopped. */
@@ -59,10 +70,19 @@ next_chunk(struct side *side)
 }
 
 static uint32_t
-sum_frame(const struct side *side, const uint8_t *frame)
+headers_size(const struct side *side, uint64_t frame)
 {
-	return crc32_gzip_refl(0, frame + UNSUMMED_SIZE,
-			       HEADERS_SIZE - UNSUMMED_SIZE + side->payload);
+	uint32_t place = frame & side->last_frame;
+
+	if (place == 0)
+		return HEADERS_SIZE + side->first_extras;
+	return HEADERS_SIZE + (place == side->last_frame ? side->last_extras : 0);
+}
+
+static uint32_t
+sum_frame(const uint8_t *frame, uint32_t size)
+{
+	return crc32_gzip_refl(0, frame + UNSUMMED_SIZE, size - UNSUMMED_SIZE);
 }
 
 static void
@@ -74,24 +94,27 @@ build_frames(struct side *side, unsigned int count)
 		return;
 	for (unsigned int i = 0; i < count; i++) {
 		uint8_t *frame = rte_pktmbuf_mtod(mbufs[i], uint8_t *);
-		uint32_t crc;
+		uint32_t headers = headers_size(side, side->sent + i);
+		uint32_t size = headers + side->payload, crc;
 
-		mbufs[i]->pkt_len = mbufs[i]->data_len = HEADERS_SIZE + side->payload + sizeof(crc);
-		memset(frame, 0xff, HEADERS_SIZE);
-		memcpy(frame + HEADERS_SIZE, next_chunk(side), side->payload);
-		crc = sum_frame(side, frame);
-		memcpy(frame + HEADERS_SIZE + side->payload, &crc, sizeof(crc));
+		mbufs[i]->pkt_len = mbufs[i]->data_len = size + ICRC_SIZE;
+		side->built_bytes += size + ICRC_SIZE;
+		/* A constant size is quicker, and the payload covers what is too much. */
+		memset(frame, 0xff, HEADERS_SIZE + RETH_SIZE);
+		memcpy(frame + headers, next_chunk(side), side->payload);
+		crc = sum_frame(frame, size);
+		memcpy(frame + size, &crc, ICRC_SIZE);
 	}
 	side->waiting = count;
 }
 
 static void
-send_frames(struct side *side, unsigned int count)
+send_frames(struct side *side, uint64_t most)
 {
 	unsigned int sent;
 
 	if (side->waiting == 0)
-		build_frames(side, count);
+		build_frames(side, RTE_MIN(most, BURST));
 	sent = rte_eth_tx_burst(side->port, 0, &side->burst[BURST - side->waiting], side->waiting);
 	side->waiting -= sent;
 	side->sent += sent;
@@ -107,9 +130,10 @@ take_frames(struct side *side)
 		return;
 	for (unsigned int i = 0; i < count; i++) {
 		const uint8_t *frame = rte_pktmbuf_mtod(mbufs[i], const uint8_t *);
+		uint32_t size = mbufs[i]->data_len - ICRC_SIZE;
 
-		side->crc = sum_frame(side, frame);
-		memcpy(next_chunk(side), frame + HEADERS_SIZE, side->payload);
+		side->crc = sum_frame(frame, size);
+		memcpy(next_chunk(side), frame + size - side->payload, side->payload);
 	}
 	rte_pktmbuf_free_bulk(mbufs, count);
 	side->received += count;
@@ -121,31 +145,34 @@ leader_has_stopped(void)
 	return atomic_load_explicit(&total.frames, memory_order_relaxed) != UINT64_MAX;
 }
 
-static bool
-step_ping_pong(void *arg)
+static void
+begin_trip(struct side *side)
 {
-	struct side *side = arg;
-	uint64_t now;
+	uint64_t now = rte_rdtsc();
 
-	if (leader_has_stopped())
-		return false;
-	take_frames(side);
-	if (!side->leads) {
-		if (side->sent < side->received)
-			send_frames(side, 1);
-		return true;
-	}
-	if (side->received < side->sent)
-		return true;
-
-	now = rte_rdtsc();
 	if (side->sent > 0)
 		histogram_add(&trips, now - side->sent_at);
 	side->sent_at = now;
 	if (side->sent > 0 && now >= side->deadline)
 		total.frames = side->sent;
 	else
-		send_frames(side, 1);
+		side->owed += side->last_frame + 1;
+}
+
+static bool
+step_ping_pong(void *arg)
+{
+	struct side *side = arg;
+
+	if (leader_has_stopped())
+		return false;
+	take_frames(side);
+	if (!side->leads)
+		side->owed = side->received & ~(uint64_t)side->last_frame;
+	else if (side->received == side->owed)
+		begin_trip(side);
+	if (side->sent < side->owed)
+		send_frames(side, side->owed - side->sent);
 	return true;
 }
 
@@ -161,42 +188,58 @@ step_stream(void *arg)
 	if (leader_has_stopped())
 		return false;
 	send_frames(side, BURST);
-	if (side->waiting == 0 && rte_rdtsc() >= side->deadline)
+	if (side->waiting == 0 && side->sent > 0 && rte_rdtsc() >= side->deadline)
 		total.frames = side->sent;
 	return true;
 }
 
 /* Returns how many seconds it really took. */
 static double
-run(duet_step_t step, uint32_t payload, double seconds)
+run(struct floor *floor, duet_step_t step, enum traffic_op op, uint32_t size, double seconds)
 {
 	uint64_t start = rte_rdtsc();
 
 	total.frames = UINT64_MAX;
-	for (struct side *side = sides; side < sides + 2; side++) {
-		side->leads = side == sides;
-		side->payload = payload;
+	for (struct side *side = floor->sides; side < floor->sides + 2; side++) {
+		side->leads = side == floor->sides;
+		side->payload = RTE_MIN(size, PATH_MTU);
+		side->last_frame = size / side->payload - 1;
+		side->last_extras = op == TRAFFIC_READ ? AETH_SIZE : 0;
+		side->first_extras = op == TRAFFIC_WRITE ? RETH_SIZE : side->last_extras;
 		side->cursor = 0;
-		side->sent = side->received = 0;
+		side->built_bytes = side->sent = side->owed = side->received = 0;
 		side->deadline = start + seconds * rte_get_tsc_hz();
+		/* memif has room only once its receiver has been polled. */
+		take_frames(side);
 	}
-	duet_run(step, &sides[0], &sides[1], false);
+	duet_run(step, &floor->sides[0], &floor->sides[1], false);
 	return (double)(rte_rdtsc() - start) / rte_get_tsc_hz();
 }
 
-double
-floor_latency(uint32_t payload, double seconds)
+void
+floor_ping_pong(struct floor *floor, enum traffic_op op, uint32_t size, double seconds,
+		struct traffic_result *result)
 {
+	double us_per_cycle = 1e6 / rte_get_tsc_hz() / 2;
+
 	memset(&trips, 0, sizeof(trips));
-	run(step_ping_pong, payload, seconds);
-	return histogram_percentile(&trips, 50) / 2 * 1e6 / rte_get_tsc_hz();
+	run(floor, step_ping_pong, op, size, seconds);
+	*result = (struct traffic_result){
+		.p50_us = histogram_percentile(&trips, 50) * us_per_cycle,
+		.p99_us = histogram_percentile(&trips, 99) * us_per_cycle,
+		.p999_us = histogram_percentile(&trips, 99.9) * us_per_cycle,
+	};
 }
 
 double
-floor_rate(uint32_t payload, double seconds)
+floor_stream(struct floor *floor, enum traffic_op op, uint32_t size, double seconds,
+	     double *frame_bytes)
 {
-	seconds = run(step_stream, payload, seconds);
-	return sides[1].received / seconds;
+	const struct side *leader = &floor->sides[0];
+
+	seconds = run(floor, step_stream, op, size, seconds);
+	*frame_bytes = (double)leader->built_bytes / leader->sent;
+	return leader->sent / seconds / (leader->last_frame + 1) / 1e6;
 }
 
 static int
@@ -222,17 +265,21 @@ start_side(struct side *side, uint16_t port)
 }
 
 int
-floor_open(void)
+floor_open(struct floor **floor, const uint16_t ports[2])
 {
-	if (ring_pair_create(&pair, "floor", 1) < 0 || start_side(&sides[0], pair.ports[0]) < 0)
+	*floor = aligned_alloc(RTE_CACHE_LINE_SIZE, sizeof(**floor));
+	if (*floor == NULL)
+		return fail("no memory for the floor");
+	memset(*floor, 0, sizeof(**floor));
+	if (start_side(&(*floor)->sides[0], ports[0]) < 0)
 		return -1;
-	return start_side(&sides[1], pair.ports[1]);
+	return start_side(&(*floor)->sides[1], ports[1]);
 }
 
 void
-floor_close(void)
+floor_close(struct floor *floor)
 {
-	ring_pair_destroy(&pair);
-	rte_mempool_free(sides[0].pool);
-	rte_mempool_free(sides[1].pool);
+	for (unsigned int side = 0; floor != NULL && side < 2; side++)
+		rte_mempool_free(floor->sides[side].pool);
+	free(floor);
 }

@@ -83,15 +83,9 @@ start_stream(struct stream *stream, const struct traffic_spec *spec)
 }
 
 static int
-measure(struct bench *bench, const struct row *row, unsigned int lanes, double *figure)
+measure(struct bench *bench, const struct row *row, unsigned int lanes, struct figure *figure)
 {
-	const struct traffic_spec spec = {
-		.op = row->op,
-		.mode = TRAFFIC_STREAM,
-		.check = TRAFFIC_CHECK_STAMPS,
-		.size = row->size,
-		.seconds = bench->seconds,
-	};
+	const struct traffic_spec spec = row_spec(bench, row, TRAFFIC_STREAM);
 	unsigned int started = 0;
 	int status;
 
@@ -106,26 +100,26 @@ measure(struct bench *bench, const struct row *row, unsigned int lanes, double *
 	while (started == 1 && step_stream(&streams[0]))
 		continue;
 
-	*figure = 0;
+	figure->value = 0;
 	for (struct stream *stream = streams; stream < streams + started; stream++) {
 		struct traffic_result result;
 
 		if (traffic_finish_pair(stream->initiator, stream->target, &result) < 0)
 			status = -1;
 		else
-			*figure += result.mega_messages_per_second;
+			figure->value += result.mega_messages_per_second;
 	}
 	return status;
 }
 
 int
-lanes_measure_two(struct bench *bench, const struct row *row, double *figure)
+lanes_measure_two(struct bench *bench, const struct row *row, struct figure *figure)
 {
 	return measure(bench, row, LANES, figure);
 }
 
 int
-lanes_measure_one(struct bench *bench, const struct row *row, double *figure)
+lanes_measure_one(struct bench *bench, const struct row *row, struct figure *figure)
 {
 	return measure(bench, row, 1, figure);
 }

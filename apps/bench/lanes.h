@@ -10,8 +10,8 @@
 #include "bench/rows.h"
 
 /* Each gives the total rate in Mmsg/s. The first call makes the devices. */
-int lanes_measure_two(struct bench *bench, const struct row *row, double *figure);
-int lanes_measure_one(struct bench *bench, const struct row *row, double *figure);
+int lanes_measure_two(struct bench *bench, const struct row *row, struct figure *figure);
+int lanes_measure_one(struct bench *bench, const struct row *row, struct figure *figure);
 
 void lanes_close(void);
 

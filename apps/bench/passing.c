@@ -244,13 +244,14 @@ measure(const struct bench *bench, bool embedded, double *nanoseconds)
 }
 
 int
-passing_measure_with(struct bench *bench, const struct row *row __rte_unused, double *figure)
+passing_measure_with(struct bench *bench, const struct row *row __rte_unused, struct figure *figure)
 {
-	return measure(bench, true, figure);
+	return measure(bench, true, &figure->value);
 }
 
 int
-passing_measure_without(struct bench *bench, const struct row *row __rte_unused, double *figure)
+passing_measure_without(struct bench *bench, const struct row *row __rte_unused,
+			struct figure *figure)
 {
-	return measure(bench, false, figure);
+	return measure(bench, false, &figure->value);
 }

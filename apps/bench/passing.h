@@ -10,8 +10,8 @@
 #include "bench/rows.h"
 
 /* Each gives a forwarding loop's nanoseconds for a packet. The first call makes the port. */
-int passing_measure_with(struct bench *bench, const struct row *row, double *figure);
-int passing_measure_without(struct bench *bench, const struct row *row, double *figure);
+int passing_measure_with(struct bench *bench, const struct row *row, struct figure *figure);
+int passing_measure_without(struct bench *bench, const struct row *row, struct figure *figure);
 
 void passing_close(void);
 

@@ -38,8 +38,8 @@ static const struct query {
 
 struct client {
 	struct bench *bench;
-	double *ours;
-	double *baseline;
+	struct figure *ours;
+	struct figure *baseline;
 	size_t rounds;
 	pthread_t thread;
 	bool started;
@@ -76,7 +76,7 @@ ask(const struct bench *bench, const struct query *query)
 {
 	char request[REQUEST_SIZE], reply[REPLY_SIZE];
 	ssize_t length = snprintf(request, sizeof(request), "%s,dev=%s", query->command,
-				  prdma_device_name(bench->loopback.ends[0].dev));
+				  prdma_device_name(bench->wires[WIRE_RING].loopback.ends[0].dev));
 
 	if (send(bench->telemetry, request, length, MSG_NOSIGNAL) < 0 ||
 	    (length = TEMP_FAILURE_RETRY(recv(bench->telemetry, reply, sizeof(reply), 0))) < 0)
@@ -89,7 +89,7 @@ read_stream(const struct bench *bench)
 {
 	return (struct span){
 		.seconds = (double)rte_rdtsc() / rte_get_tsc_hz(),
-		.messages = traffic_progress(bench->loopback.initiator),
+		.messages = traffic_progress(bench->wires[WIRE_RING].loopback.initiator),
 	};
 }
 
@@ -122,9 +122,9 @@ measure_round(struct client *client, size_t round)
 	}
 	if (quiet.messages == 0)
 		return fail("the stream stood still for a whole round: use an idle machine");
-	client->ours[round] =
+	client->ours[round].value =
 		(queried.messages + quiet.messages) / (queried.seconds + quiet.seconds) / 1e6;
-	client->baseline[round] = quiet.messages / quiet.seconds / 1e6;
+	client->baseline[round].value = quiet.messages / quiet.seconds / 1e6;
 	return 0;
 }
 
@@ -132,7 +132,7 @@ static void *
 run_client(void *arg)
 {
 	struct client *client = arg;
-	struct traffic *stream = client->bench->loopback.initiator;
+	struct traffic *stream = client->bench->wires[WIRE_RING].loopback.initiator;
 
 	/* This warms the stream up, and gives the first replies something to show. */
 	do
@@ -159,15 +159,15 @@ follow_stream(void *arg, bool flowing)
 		client->started = rte_ctrl_thread_create(&client->thread, "bench-queries", NULL,
 							 run_client, client) == 0;
 		if (!client->started)
-			traffic_stop(client->bench->loopback.initiator);
+			traffic_stop(client->bench->wires[WIRE_RING].loopback.initiator);
 	} else if (client->started && !atomic_exchange(&client->stream_ended, true)) {
 		pthread_join(client->thread, NULL);
 	}
 }
 
 int
-queries_measure(struct bench *bench, const struct row *row, double *ours, double *baseline,
-		size_t rounds)
+queries_measure(struct bench *bench, const struct row *row, struct figure *ours,
+		struct figure *baseline, size_t rounds)
 {
 	struct client client = {.bench = bench, .rounds = rounds};
 	const struct traffic_observer observer = {follow_stream, &client};
@@ -181,7 +181,7 @@ queries_measure(struct bench *bench, const struct row *row, double *ours, double
 
 	client.ours = ours;
 	client.baseline = baseline;
-	if (loopback_run(&bench->loopback, &spec, &observer, &result) < 0)
+	if (loopback_run(&bench->wires[WIRE_RING].loopback, &spec, &observer, &result) < 0)
 		return -1;
 	if (!client.started)
 		return fail("cannot start a thread for the queries");

@@ -13,7 +13,7 @@
 #define QUERIES_ROUND_SECONDS 0.4
 
 /* Gives each round's rate in Mmsg/s, and that of its slices without a query as the baseline. */
-int queries_measure(struct bench *bench, const struct row *row, double *ours, double *baseline,
-		    size_t rounds);
+int queries_measure(struct bench *bench, const struct row *row, struct figure *ours,
+		    struct figure *baseline, size_t rounds);
 
 #endif /* APPS_BENCH_QUERIES_H */

@@ -4,11 +4,16 @@
 
 #include "bench/rows.h"
 #include "bench/allocations.h"
+#include "bench/churn.h"
 #include "bench/connect.h"
-#include "bench/floor.h"
+#include "bench/cycles.h"
 #include "bench/kernel.h"
 #include "bench/lanes.h"
 #include "bench/passing.h"
+#include "bench/scale.h"
+#include "bench/streams.h"
+
+#define BULK (64 << 10)
 
 static void
 count_allocations(void *arg, bool flowing)
@@ -21,115 +26,85 @@ count_allocations(void *arg, bool flowing)
 		bench->allocations += allocations_so_far();
 }
 
-static int
-run_traffic(struct bench *bench, const struct row *row, enum traffic_mode mode,
-	    struct traffic_result *result)
+struct traffic_spec
+row_spec(const struct bench *bench, const struct row *row, enum traffic_mode mode)
 {
-	const struct traffic_observer observer = {count_allocations, bench};
-	const struct traffic_spec spec = {
+	return (struct traffic_spec){
 		.op = row->op,
 		.mode = mode,
-		.check = TRAFFIC_CHECK_STAMPS,
+		.check = bench->check,
 		.size = row->size,
 		.seconds = bench->seconds,
 	};
+}
 
-	if (loopback_run(&bench->loopback, &spec, &observer, result) < 0)
+int
+row_run(struct bench *bench, struct loopback *loopback, const struct traffic_spec *spec,
+	struct traffic_result *result)
+{
+	const struct traffic_observer observer = {count_allocations, bench};
+
+	if (loopback_run(loopback, spec, &observer, result) < 0)
 		return -1;
 	bench->messages += result->messages;
 	return 0;
 }
 
 static int
-our_latency(struct bench *bench, const struct row *row, double *figure)
+our_kernel(struct bench *bench, const struct row *row, struct figure *figure)
 {
-	struct traffic_result result;
-
-	if (run_traffic(bench, row, TRAFFIC_LATENCY, &result) < 0)
-		return -1;
-	*figure = result.p50_us;
-	return 0;
+	return kernel_time_ours(row->size, bench->seconds, &figure->value);
 }
 
 static int
-our_rate(struct bench *bench, const struct row *row, double *figure)
+baseline_kernel(struct bench *bench, const struct row *row, struct figure *figure)
 {
-	struct traffic_result result;
-
-	if (run_traffic(bench, row, TRAFFIC_STREAM, &result) < 0)
-		return -1;
-	*figure = result.mega_messages_per_second;
-	return 0;
+	return kernel_time_isal(row->size, bench->seconds, &figure->value);
 }
 
-static int
-our_bandwidth(struct bench *bench, const struct row *row, double *figure)
-{
-	struct traffic_result result;
-
-	if (run_traffic(bench, row, TRAFFIC_STREAM, &result) < 0)
-		return -1;
-	*figure = result.gigabits_per_second;
-	return 0;
-}
-
-static int
-our_kernel(struct bench *bench, const struct row *row, double *figure)
-{
-	return kernel_time_ours(row->size, bench->seconds, figure);
-}
-
-static int
-baseline_latency(struct bench *bench, const struct row *row, double *figure)
-{
-	*figure = floor_latency(row->size, bench->seconds);
-	return 0;
-}
-
-static int
-baseline_rate(struct bench *bench, const struct row *row, double *figure)
-{
-	*figure = floor_rate(row->size, bench->seconds) / 1e6;
-	return 0;
-}
-
-static int
-baseline_bandwidth(struct bench *bench, const struct row *row, double *figure)
-{
-	uint32_t payload = RTE_MIN(row->size, (uint32_t)FLOOR_MAX_PAYLOAD);
-
-	*figure = floor_rate(payload, bench->seconds) * payload * 8 / 1e9;
-	return 0;
-}
-
-static int
-baseline_kernel(struct bench *bench, const struct row *row, double *figure)
-{
-	return kernel_time_isal(row->size, bench->seconds, figure);
-}
-
-static const struct metric latency = {"us", RATIO_COST, our_latency, baseline_latency};
-static const struct metric rate = {"Mmsg/s", RATIO_SHARE, our_rate, baseline_rate};
-static const struct metric bandwidth = {"Gb/s", RATIO_SHARE, our_bandwidth, baseline_bandwidth};
-static const struct metric queried_rate = {"Mmsg/s", RATIO_KEPT, .queried = true};
-static const struct metric rounds = {"k/s", .ours = connect_measure};
-static const struct metric kernel = {"ns", RATIO_SPEEDUP, our_kernel, baseline_kernel};
-static const struct metric passing = {"ns", RATIO_EXTRA, passing_measure_with,
-				      passing_measure_without};
-static const struct metric scaling = {"Mmsg/s", RATIO_GAIN, lanes_measure_two, lanes_measure_one};
+static const struct metric kernel = {"ns", our_kernel, baseline_kernel};
+static const struct metric queried_rate = {"Mmsg/s", .queried = true};
+static const struct metric rounds = {"k/s", connect_measure};
+static const struct metric passing = {"ns", passing_measure_with, passing_measure_without};
+static const struct metric scaling = {"Mmsg/s", lanes_measure_two, lanes_measure_one,
+				      .close = lanes_close};
 
 const struct row rows[] = {
-	{"write-latency", &latency, 8, TRAFFIC_WRITE, .target = 2.5},
-	{"send-latency", &latency, 8, TRAFFIC_SEND, .target = 2.5},
-	{"write-rate", &rate, 8, TRAFFIC_WRITE, .target = 40},
-	{"send-rate", &rate, 8, TRAFFIC_SEND},
-	{"write-bandwidth", &bandwidth, 64 << 10, TRAFFIC_WRITE, .target = 90},
-	{"read-bandwidth", &bandwidth, 64 << 10, TRAFFIC_READ},
-	{"send-bandwidth", &bandwidth, 64 << 10, TRAFFIC_SEND},
-	{"copy-icrc", &kernel, 4 << 10, .target = 1.5},
-	{"pass-through", &passing, .target = 10},
-	{"two-lanes", &scaling, 8, TRAFFIC_WRITE, .target = 1.8},
-	{"connect-rounds", &rounds, .target = 20},
-	{"write-telemetry", &queried_rate, 8, TRAFFIC_WRITE, .target = 97},
+	{"write-latency", &latency_metric, 8, TRAFFIC_WRITE},
+	{"send-latency", &latency_metric, 8, TRAFFIC_SEND},
+	{"write-rate", &rate_metric, 8, TRAFFIC_WRITE},
+	{"send-rate", &rate_metric, 8, TRAFFIC_SEND},
+	{"write-bandwidth", &bandwidth_metric, BULK, TRAFFIC_WRITE},
+	{"read-bandwidth", &bandwidth_metric, BULK, TRAFFIC_READ},
+	{"send-bandwidth", &bandwidth_metric, BULK, TRAFFIC_SEND},
+	{"memif-write-latency", &latency_metric, 8, TRAFFIC_WRITE, WIRE_MEMIF},
+	{"memif-send-latency", &latency_metric, 8, TRAFFIC_SEND, WIRE_MEMIF},
+	{"memif-write-rate", &rate_metric, 8, TRAFFIC_WRITE, WIRE_MEMIF},
+	{"memif-send-rate", &rate_metric, 8, TRAFFIC_SEND, WIRE_MEMIF},
+	{"memif-write-bandwidth", &bandwidth_metric, BULK, TRAFFIC_WRITE, WIRE_MEMIF},
+	{"memif-read-bandwidth", &bandwidth_metric, BULK, TRAFFIC_READ, WIRE_MEMIF},
+	{"memif-send-bandwidth", &bandwidth_metric, BULK, TRAFFIC_SEND, WIRE_MEMIF},
+	{"write-loss-0.1", &goodput_metric, BULK, TRAFFIC_WRITE, .loss = 0.1},
+	{"write-loss-1", &goodput_metric, BULK, TRAFFIC_WRITE, .loss = 1},
+	{"read-loss-0.1", &goodput_metric, BULK, TRAFFIC_READ, .loss = 0.1},
+	{"read-loss-1", &goodput_metric, BULK, TRAFFIC_READ, .loss = 1},
+	{"active-qps", &active_qps_metric, .batch = 1},
+	{"active-qps-batched", &active_qps_metric, .batch = SCALE_MAX_BATCH},
+	{"idle-qps", &idle_qps_metric, 8, TRAFFIC_WRITE},
+	{"qp-memory", &qp_memory_metric},
+	{"qp-create", &qp_create_metric},
+	{"qp-destroy", &qp_destroy_metric},
+	{"mr-create", &mr_create_metric},
+	{"mr-destroy", &mr_destroy_metric},
+	{"cycles-4096", &cycles_metric, BULK, TRAFFIC_WRITE, .path_mtu = IBV_MTU_4096},
+	{"cycles-1024", &cycles_metric, BULK, TRAFFIC_WRITE, .path_mtu = IBV_MTU_1024},
+	{"copy-icrc-64", &kernel, 64},
+	{"copy-icrc-256", &kernel, 256},
+	{"copy-icrc-1024", &kernel, 1024},
+	{"copy-icrc-4096", &kernel, 4096},
+	{"pass-through", &passing},
+	{"two-lanes", &scaling, 8, TRAFFIC_WRITE},
+	{"connect-rounds", &rounds},
+	{"write-telemetry", &queried_rate, 8, TRAFFIC_WRITE},
 	{NULL},
 };

@@ -5,39 +5,42 @@
 #ifndef APPS_BENCH_ROWS_H
 #define APPS_BENCH_ROWS_H
 
-/* What the benchmark compares. */
+/* What prdma-bench measures. The targets are with those of the other programs, in rows.py. */
 
-#include "common/loopback.h"
+#include "bench/wire.h"
+
+#define FIGURE_DETAILS 2
 
 struct bench {
-	struct loopback loopback;
-	double seconds; /* of one measurement */
-	int telemetry;	/* a connection to this process, if a row needs one */
+	struct wire wires[WIRE_KINDS];
+	double seconds;		  /* of one measurement */
+	enum traffic_check check; /* of its data */
+	int telemetry;		  /* a connection to this process, if a row needs one */
 
 	/* Totals over prdma's traffic so far */
 	uint64_t messages;
 	uint64_t allocations;
 };
 
+struct figure {
+	double value;
+	double details[FIGURE_DETAILS];
+};
+
 struct row;
 
-typedef int (*measure_t)(struct bench *bench, const struct row *row, double *figure);
-
-enum ratio_kind {
-	RATIO_COST,    /* ours over the baseline's; less is better */
-	RATIO_SHARE,   /* the same as a percentage; more is better */
-	RATIO_KEPT,    /* a share that is close to 100% */
-	RATIO_SPEEDUP, /* the baseline's over ours; more is better */
-	RATIO_GAIN,    /* ours over the baseline's; more is better */
-	RATIO_EXTRA,   /* no ratio, but ours less the baseline's; less is better */
-};
+typedef int (*measure_t)(struct bench *bench, const struct row *row, struct figure *figure);
 
 struct metric {
 	const char *unit;
-	enum ratio_kind ratio;
 	measure_t ours;
 	measure_t baseline; /* NULL if the figure stands alone */
-	bool queried;	    /* in place of those two, queries_measure() gives both figures */
+	const char *details[FIGURE_DETAILS];
+	bool queried; /* in place of ours and baseline, queries_measure() gives both figures */
+
+	/* Optional: what the row's measurements share. close() also follows a failure. */
+	int (*open)(const struct row *row);
+	void (*close)(void);
 };
 
 struct row {
@@ -45,10 +48,27 @@ struct row {
 	const struct metric *metric;
 	uint32_t size;
 	enum traffic_op op;
-	double target; /* for the ratio, or the least for a lone figure; 0 if there is none */
+	enum wire_kind wire;
+	double loss;	    /* percent, in each direction */
+	unsigned int batch; /* requests in a post */
+	enum ibv_mtu path_mtu;
 };
 
 /* Ends with a row that has no name. */
 extern const struct row rows[];
+
+/* The connection that the row runs on. */
+static inline struct loopback *
+row_loopback(struct bench *bench, const struct row *row)
+{
+	return &bench->wires[row->wire].loopback;
+}
+
+struct traffic_spec row_spec(const struct bench *bench, const struct row *row,
+			     enum traffic_mode mode);
+
+/* Makes one run, and adds its messages and allocations to the totals. */
+int row_run(struct bench *bench, struct loopback *loopback, const struct traffic_spec *spec,
+	    struct traffic_result *result);
 
 #endif /* APPS_BENCH_ROWS_H */

@@ -151,6 +151,8 @@ endpoint_connect(struct endpoint *ep, uint32_t psn, const struct endpoint_addres
 		.retry_cnt = options->retry_cnt,
 		.rnr_retry = options->rnr_retry,
 	};
+	if (options->rd_atomic != 0)
+		attr.max_rd_atomic = attr.max_dest_rd_atomic = options->rd_atomic;
 	return bring_up(ep, &attr);
 }
 

@@ -41,6 +41,7 @@ struct connection_options {
 	uint8_t timeout;
 	uint8_t retry_cnt;
 	uint8_t rnr_retry;
+	uint8_t rd_atomic; /* both depths; 0 for the most that the device has */
 };
 
 #define CONNECTION_OPTIONS(ack_timeout) \

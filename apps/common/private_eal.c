@@ -83,7 +83,7 @@ start_eal(bool with_telemetry)
 		"prdma",
 		"" /* lcores */,
 		"--no-huge",
-		"-m512",
+		"-m1024",
 		"--no-pci",
 		"--no-shconf",
 		"--log-level=lib.eal:error",

@@ -3,61 +3,76 @@
 
 """The benchmark's data and output. How fast it ran is never judged here."""
 
+import json
 import os
 import re
 from pathlib import Path
 
 from harness import CPUS, case, expect, expect_refusal, lack, main, program, run, serial_case
 
-QUICK = ["--pairs", "2", "--seconds", "0.01"]
+QUICK = ["--pairs", "1", "--seconds", "0.01"]
 
 
 def bench(*options: str) -> list[str]:
     return [program("bench"), *options] if os.path.exists(program("bench")) else lack("ISA-L")
 
 
-def check_every_row() -> None:
-    rows = re.findall(r"^  (\w+-\w+)$", run(bench("--help")).stdout, re.MULTILINE)
-    assert {"write-latency", "write-rate", "write-bandwidth", "copy-icrc"} <= set(rows)
-    output = run(bench(*QUICK)).stdout
-    rows.remove("connect-rounds")
-    expect(r"^connect-rounds +[\d.]+ +k/s +\(\d+-\d+\) +>= 20 +(met|missed)$", output)
-    rows.remove("pass-through")
-    expect(r"^pass-through +[\d.]+ +[\d.]+ ns +-?[\d.]+ns \(\S+\) +<= 10ns +(met|missed)$", output)
-    expect(r"^two-lanes .* >= 1.8x +(met|missed)$", output)
-    for row in rows:
-        expect(rf"^{row} +\d+ (B|KiB) +[\d.]+ +[\d.]+ \S+ +[\d.]+[x%] \([\d.]+-[\d.]+\)", output)
-    expect(r"^write-rate .* >= 40% +(met|missed)$", output)
-    expect(r"^write-telemetry .* >= 97% +(met|missed)$", output)
-    expect(r"^allocations +0 +calls +0 +met$", output)
+def samples_of(*options: str) -> dict:
+    _, *lines = map(json.loads, run(bench("--json", *options)).stdout.splitlines())
+    return {line["name"]: line for line in lines}
+
+
+def check_rows(*patterns: str) -> dict:
+    rows = samples_of(*QUICK, *patterns)
+    assert rows.pop("allocations")["ours"][0]["value"] == 0
+    for row in rows.values():
+        assert row["ours"] and all(sample["value"] > 0 for sample in row["ours"] + row["baseline"])
+    return rows
 
 
 @serial_case
-def prints_every_row() -> None:
-    check_every_row()
+def measures_every_row() -> None:
+    rows = check_rows()
+    assert list(rows) == re.findall(r"^  (\w\S+)$", run(bench("--help")).stdout, re.MULTILINE)
+    for name in "write-latency", "memif-send-latency":
+        for sample in rows[name]["ours"] + rows[name]["baseline"]:
+            assert sample["value"] <= sample["p99"] <= sample["p99.9"]
+    assert rows["write-loss-1"]["baseline"][0]["lost_percent"] == 0
 
 
 @case
 def runs_on_one_cpu() -> None:
     os.sched_setaffinity(0, CPUS[:1])
-    check_every_row()
+    check_rows("*write-[lr]a*", "*read-bandwidth", "active-qps", "cycles-1024", "two-lanes")
+
+
+@serial_case
+def the_floor_has_our_frames_and_the_loss_is_real() -> None:
+    rows = samples_of("--pairs=1", "--seconds=0.05", "--loss=5", "[ws]*-rate", "[wr]*-bandwidth",
+                      "write-loss-1")
+    # Ethernet, IPv4, UDP, BTH and ICRC are 58 bytes, a RETH 16 and an AETH 4.
+    for name, size in {"write-rate": 58 + 16 + 8, "send-rate": 58 + 8,
+                       "write-bandwidth": 58 + 4096 + 16 / 16,
+                       "read-bandwidth": 58 + 4096 + 2 * 4 / 16}.items():
+        assert rows[name]["baseline"][0]["frame_bytes"] == size
+        # Ours is a mean, with the few frames that open and close the run.
+        assert abs(rows[name]["ours"][0]["frame_bytes"] / size - 1) < 0.03
+    assert 0 < rows["write-loss-1"]["ours"][0]["lost_percent"] < 15
 
 
 @serial_case
 def selects_rows() -> None:
-    output = run(bench(*QUICK, "--ours-only", "*-rate")).stdout
-    assert re.findall(r"^(\w+-\w+) +\d+ ", output, re.MULTILINE) == ["write-rate", "send-rate"]
+    output = run(bench(*QUICK, "--ours-only", "[ws]*-rate")).stdout
+    assert re.findall(r"^(\w+-\w+) +[\d.]+ ", output, re.MULTILINE) == ["write-rate", "send-rate"]
     expect_refusal(bench("speed"), 'no row matches "speed"')
     expect_refusal(bench("--pairs", "0"), "--pairs must be a whole number from 1")
+    expect_refusal(bench("--size", "100"), "--size must be a power of two")
 
 
 @serial_case
-def telemetry_row_has_an_interval_and_leaves_no_files() -> None:
+def telemetry_row_leaves_no_files() -> None:
     os.environ["TMPDIR"] = "."
-    output = run(bench("--pairs", "1", "--seconds", "0.19", "write-telemetry")).stdout
-    kept = float(expect(r"^write-telemetry .* ([\d.]+)% \(", output)[1])
-    cost = expect(r"cost (-?[\d.]+)% to (-?[\d.]+)%, with 95% confidence, over 6 rounds$", output)
-    assert float(cost[1]) - 0.11 <= 100 - kept <= float(cost[2]) + 0.11
+    expect(r"^write-telemetry +[\d.]+ Mmsg/s", run(bench(*QUICK, "write-telemetry")).stdout)
     assert not list(Path().iterdir())
 
     os.environ["TMPDIR"] = "absent"

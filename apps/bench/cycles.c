@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#include <stdatomic.h>
+
+#include <rte_cycles.h>
+
+#include "bench/cycles.h"
+#include "common/duet.h"
+#include "common/failure.h"
+
+struct side {
+	struct prdma_device *dev;
+	struct traffic *traffic;
+	struct side *peer;
+	bool busy;
+	uint64_t cycles;
+	atomic_bool has_turn __rte_cache_aligned;
+};
+
+/* While the messages flow. The initiator sets it in its turn. */
+static bool timing __rte_cache_aligned;
+
+static void
+follow_stream(void *arg __rte_unused, bool flowing)
+{
+	timing = flowing;
+}
+
+/* The sides take turns, so that neither is charged for waiting on the other. */
+static bool
+step_in_turn(void *arg)
+{
+	struct side *side = arg;
+	uint64_t start;
+
+	if (!side->has_turn)
+		return side->busy;
+	side->has_turn = false;
+	start = rte_rdtsc_precise();
+	prdma_poll_lane(side->dev, 0);
+	side->busy = traffic_step(side->traffic);
+	if (timing)
+		side->cycles += rte_rdtsc_precise() - start;
+	if (!side->busy)
+		traffic_stop(side->peer->traffic);
+	side->peer->has_turn = true;
+	return side->busy;
+}
+
+static int
+reconnect(struct endpoint *ends, enum ibv_mtu path_mtu)
+{
+	struct connection_options options = CONNECTION_OPTIONS(LOOPBACK_PATIENT_TIMEOUT);
+
+	options.path_mtu = path_mtu;
+	if (endpoint_set_state(&ends[0], IBV_QPS_RESET) < 0 ||
+	    endpoint_set_state(&ends[1], IBV_QPS_RESET) < 0)
+		return -1;
+	return endpoint_connect_pair(&ends[0], &ends[1], 0, &options);
+}
+
+static int
+measure(struct bench *bench, const struct row *row, struct figure *figure)
+{
+	const struct traffic_spec spec = row_spec(bench, row, TRAFFIC_STREAM);
+	const struct traffic_observer observer = {follow_stream};
+	struct endpoint *ends = row_loopback(bench, row)->ends;
+	struct side sides[2] = {
+		{ends[0].dev, .peer = &sides[1], .busy = true, .has_turn = true},
+		{ends[1].dev, .peer = &sides[0], .busy = true},
+	};
+	uint32_t payload = RTE_MIN(row->size, 128u << row->path_mtu);
+	struct traffic_result result;
+	double packets;
+
+	if (reconnect(ends, row->path_mtu) < 0)
+		return -1;
+	sides[1].traffic = traffic_serve(&ends[1]);
+	if (sides[1].traffic == NULL)
+		return -1;
+	sides[0].traffic = traffic_initiate(&ends[0], &spec, &observer);
+	if (sides[0].traffic == NULL) {
+		traffic_finish(sides[1].traffic, NULL);
+		return -1;
+	}
+	duet_run(step_in_turn, &sides[0], &sides[1], false);
+	if (traffic_finish_pair(sides[0].traffic, sides[1].traffic, &result) < 0)
+		return -1;
+
+	packets = (double)result.messages * row->size / payload;
+	figure->details[0] = sides[0].cycles / packets;
+	figure->details[1] = sides[1].cycles / packets;
+	figure->value = RTE_MAX(figure->details[0], figure->details[1]);
+	return reconnect(ends, 0);
+}
+
+const struct metric cycles_metric = {"cycles", measure, NULL, {"sender", "receiver"}};
