@@ -48,7 +48,7 @@ net_check_link(struct net_port *port)
 
 	if (port->ethdev == NULL || atomic_load(&port->gone))
 		return atomic_load(&port->link_up);
-	up = !port->ethdev->lost && ethdev_link_state(port->ethdev, &megabits);
+	up = ethdev_link_state(port->ethdev, &megabits);
 	atomic_store(&port->megabits, megabits);
 	if (atomic_exchange(&port->link_up, up) == up)
 		return up;
@@ -162,7 +162,7 @@ set_running(struct net_port *port, bool running)
 	if (port->ethdev == NULL || port->config->embed)
 		return REFUSE(EINVAL, "%s: port %u has no ethdev of prdma's own", name,
 			      port->number);
-	if (atomic_load(&port->gone))
+	if (atomic_load(&port->gone) || port->ethdev->lost)
 		return REFUSE(ENODEV, "%s: port %u has gone", name, port->number);
 	if (running == port->ethdev->started)
 		return 0;

@@ -71,8 +71,7 @@ struct ethdev_port {
 	uint16_t txd;
 	uint16_t most_segments;
 	struct rte_mempool *pool;
-	struct rte_mempool
-		*pieces; /* the further segments of frames that are sent without a copy */
+	struct rte_mempool *pieces; /* the further segments of frames sent without a copy */
 	struct steering steering;
 
 	/* What we have done to the port, and undo. */
@@ -82,7 +81,8 @@ struct ethdev_port {
 	bool made_promiscuous;
 	bool opened_multicast;
 
-	atomic_bool lost; /* unplugged, or as good as */
+	atomic_bool lost;     /* unplugged, or as good as */
+	atomic_bool released; /* and closed by its PMD, so that its id may be another port's */
 	ethdev_listener *listener;
 	void *listener_arg;
 
@@ -102,6 +102,8 @@ ethdev_link_of(struct link *link)
 int ethdev_find(const char *name, uint16_t *id, int *numa_node);
 int ethdev_claim(struct ethdev_port *port);
 void ethdev_unclaim(struct ethdev_port *port);
+/* As if it had reported its removal. */
+void ethdev_lose(struct ethdev_port *port);
 /* With NULL, it returns once the last listener is no longer being told anything. */
 void ethdev_listen(struct ethdev_port *port, ethdev_listener *listener, void *arg);
 

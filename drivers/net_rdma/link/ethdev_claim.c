@@ -63,6 +63,14 @@ ethdev_find(const char *name, uint16_t *id, int *numa_node)
 	return 0;
 }
 
+/* Under the lock. */
+static void
+tell_listener(const struct ethdev_port *port)
+{
+	if (port->listener != NULL)
+		port->listener(port->listener_arg, port->lost);
+}
+
 /* A callback cannot be taken from a port that has gone, so it finds its device by the table. */
 static int
 pass_on(uint16_t id, enum rte_eth_event_type type, void *arg __rte_unused, void *out __rte_unused)
@@ -74,13 +82,26 @@ pass_on(uint16_t id, enum rte_eth_event_type type, void *arg __rte_unused, void 
 		row++;
 	pthread_mutex_lock(&lock);
 	port = claims[id];
-	if (port != NULL && events[row].loses_port &&
-	    !(events[row].unless_embedded && port->config->embed))
-		port->lost = true;
-	if (port != NULL && port->listener != NULL)
-		port->listener(port->listener_arg, port->lost);
+	if (port != NULL) {
+		if (type == RTE_ETH_EVENT_DESTROY) {
+			port->released = true;
+			claims[id] = NULL;
+		}
+		if (events[row].loses_port && !(events[row].unless_embedded && port->config->embed))
+			port->lost = true;
+		tell_listener(port);
+	}
 	pthread_mutex_unlock(&lock);
 	return 0;
+}
+
+void
+ethdev_lose(struct ethdev_port *port)
+{
+	pthread_mutex_lock(&lock);
+	port->lost = true;
+	tell_listener(port);
+	pthread_mutex_unlock(&lock);
 }
 
 int
@@ -98,9 +119,9 @@ ethdev_claim(struct ethdev_port *port)
 			      port->name);
 	for (unsigned int row = 0; row < RTE_DIM(events) && ret == 0; row++)
 		ret = rte_eth_dev_callback_register(port->id, events[row].type, pass_on, NULL);
-	return ret != 0 ?
-		       ethdev_refuse(port, ret, "follow its events", "give the EAL more memory") :
-		       0;
+	if (ret != 0)
+		return ethdev_refuse(port, ret, "follow its events", "give the EAL more memory");
+	return 0;
 }
 
 void
@@ -108,11 +129,11 @@ ethdev_unclaim(struct ethdev_port *port)
 {
 	if (!port->claimed)
 		return;
-	for (unsigned int row = 0; row < RTE_DIM(events); row++)
-		if (rte_eth_dev_is_valid_port(port->id))
-			rte_eth_dev_callback_unregister(port->id, events[row].type, pass_on, NULL);
+	for (unsigned int row = 0; row < RTE_DIM(events) && !port->released; row++)
+		rte_eth_dev_callback_unregister(port->id, events[row].type, pass_on, NULL);
 	pthread_mutex_lock(&lock);
-	claims[port->id] = NULL;
+	if (claims[port->id] == port)
+		claims[port->id] = NULL;
 	pthread_mutex_unlock(&lock);
 	port->claimed = false;
 }
@@ -123,7 +144,7 @@ ethdev_listen(struct ethdev_port *port, ethdev_listener *listener, void *arg)
 	pthread_mutex_lock(&lock);
 	port->listener = listener;
 	port->listener_arg = arg;
-	if (listener != NULL && port->lost)
-		listener(arg, true);
+	if (port->lost)
+		tell_listener(port);
 	pthread_mutex_unlock(&lock);
 }

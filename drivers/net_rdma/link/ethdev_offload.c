@@ -93,6 +93,9 @@ ethdev_ask_for_offloads(const struct ethdev_link *eth, struct rte_mbuf **mbufs, 
 		if (offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM)
 			leave_sum_to_nic(mbufs[i]);
 	}
+	/* A port of ours that is stopped may be in the hands of another thread. */
+	if (!eth->has_queues && !eth->port->config->embed)
+		return;
 	/*
 	 * Some PMDs do their part only here, as virtio does with tags, and an application that
 	 * sends our frames may not know to call it. It stops at a frame that it objects to, which
@@ -103,12 +106,27 @@ ethdev_ask_for_offloads(const struct ethdev_link *eth, struct rte_mbuf **mbufs, 
 					   mbufs + done, count - done);
 }
 
+/* An external buffer may be anywhere, and a NIC reaches only what has been mapped for it. */
+static inline bool
+is_within_reach(const struct rte_mbuf *segment)
+{
+	const struct rte_memseg_list *list;
+
+	if (!RTE_MBUF_HAS_EXTBUF(segment))
+		return true;
+	list = rte_mem_virt2memseg_list(segment->buf_addr);
+	return list != NULL && !list->external;
+}
+
+/* Those that hold the first "end" bytes; or 0 if the NIC cannot read them all. */
 static unsigned int
 count_segments(const struct rte_mbuf *segment, uint32_t end)
 {
 	unsigned int count = 0;
 
 	for (uint32_t passed = 0; passed < end; segment = segment->next) {
+		if (!is_within_reach(segment))
+			return 0;
 		count += segment->data_len != 0;
 		passed += segment->data_len;
 	}
@@ -131,7 +149,7 @@ ethdev_attach(struct link *link, struct frame *frame, const uint8_t *at, struct 
 	for (; offset >= chain->data_len; chain = chain->next)
 		offset -= chain->data_len;
 	count = count_segments(chain, offset + len);
-	if ((frame->flags & (FRAME_TO_SELF | FRAME_ALSO_TO_SELF)) != 0 ||
+	if ((frame->flags & (FRAME_TO_SELF | FRAME_ALSO_TO_SELF)) != 0 || count == 0 ||
 	    count + 2 > port->most_segments ||
 	    rte_pktmbuf_alloc_bulk(port->pieces, pieces, count + 1) != 0)
 		return NULL;

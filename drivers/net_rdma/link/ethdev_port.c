@@ -15,20 +15,22 @@ enum {
 	DRAIN_BURSTS = 1024
 };
 
-/* Returns whether it is not the port's own, which the port takes anyway. */
-static bool
+static void
 choose_mac(struct ethdev_port *port)
 {
-	struct rte_ether_addr own = {0};
-
-	rte_eth_macaddr_get(port->id, &own);
-	if (!rte_is_zero_ether_addr(&port->config->mac))
-		port->mac = port->config->mac;
-	else if (rte_is_valid_assigned_ether_addr(&own))
-		port->mac = own;
-	else if (rte_is_zero_ether_addr(&port->mac))
+	port->mac = port->config->mac;
+	if (rte_is_zero_ether_addr(&port->mac))
+		rte_eth_macaddr_get(port->id, &port->mac);
+	if (!rte_is_valid_assigned_ether_addr(&port->mac))
 		rte_eth_random_addr(port->mac.addr_bytes);
-	return !rte_is_same_ether_addr(&own, &port->mac);
+}
+
+static bool
+has_own_mac(const struct ethdev_port *port)
+{
+	struct rte_ether_addr own;
+
+	return rte_eth_macaddr_get(port->id, &own) == 0 && rte_is_same_ether_addr(&own, &port->mac);
 }
 
 static void
@@ -60,7 +62,7 @@ open_filters(struct ethdev_port *port)
 			  "port %s takes no multicast, so IPv6 and groups may not work: %s",
 			  port->name, rte_strerror(-ret));
 	admit_vlans(port, true);
-	if (!choose_mac(port))
+	if (has_own_mac(port))
 		return 0;
 	port->added_mac = rte_eth_dev_mac_addr_add(port->id, &port->mac, 0) == 0;
 	if (port->added_mac || rte_eth_promiscuous_get(port->id) == 1)
@@ -75,11 +77,8 @@ open_filters(struct ethdev_port *port)
 static void
 close_filters(struct ethdev_port *port)
 {
-	struct rte_ether_addr first;
-
 	/* A port that had no address has made ours its first, which cannot be removed. */
-	if (port->added_mac && rte_eth_macaddr_get(port->id, &first) == 0 &&
-	    !rte_is_same_ether_addr(&first, &port->mac))
+	if (port->added_mac && !has_own_mac(port))
 		rte_eth_dev_mac_addr_remove(port->id, &port->mac);
 	admit_vlans(port, false);
 	if (port->made_promiscuous)
@@ -97,9 +96,7 @@ start_once(struct ethdev_port *port)
 	if (ret != 0)
 		return ethdev_refuse(port, ret, "start it", "see the PMD's log");
 	port->started = true;
-	if (port->steering.isolated)
-		choose_mac(port);
-	else
+	if (!port->steering.isolated)
 		ret = open_filters(port);
 	return ret == 0 ? steering_install(port) : ret;
 }
@@ -121,6 +118,9 @@ ethdev_start(struct ethdev_port *port)
 	}
 	if (ret != 0)
 		ethdev_stop(port);
+	/* A stopped port is told of no removal. */
+	if (ret != 0 && rte_eth_dev_is_removed(port->id) == 1)
+		ethdev_lose(port);
 	return ret;
 }
 
@@ -157,10 +157,9 @@ take_over(struct ethdev_port *port)
 	if (ret != 0)
 		return ret;
 	ethdev_share_offloads(port);
-	if (port->config->embed) {
-		choose_mac(port);
+	choose_mac(port);
+	if (port->config->embed)
 		return 0;
-	}
 	ret = steering_begin_isolation(port, &info);
 	if (ret == 0)
 		ret = ethdev_configure(port);
@@ -212,7 +211,7 @@ drain_rx_queue(uint16_t id, uint16_t queue)
 void
 ethdev_close(struct ethdev_port *port)
 {
-	if (port->claimed && rte_eth_dev_is_valid_port(port->id)) {
+	if (port->claimed && !port->released) {
 		for (unsigned int i = 0; i < port->link_count; i++)
 			if (port->started && !port->lost)
 				drain_rx_queue(port->id, i);
@@ -243,7 +242,7 @@ ethdev_link_state(const struct ethdev_port *port, uint32_t *megabits)
 {
 	struct rte_eth_link state = {0};
 
-	if (!(port->started || port->config->embed) ||
+	if (port->lost || !(port->started || port->config->embed) ||
 	    rte_eth_link_get_nowait(port->id, &state) != 0)
 		return false;
 	*megabits = state.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : state.link_speed;

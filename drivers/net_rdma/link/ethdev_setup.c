@@ -19,6 +19,8 @@ enum {
 	TRAILER_ROOM = 8,
 };
 
+#define MTU_NEEDS_PRIVILEGE "get CAP_NET_ADMIN, or set the MTU with \"ip link\" and leave out mtu"
+
 int
 ethdev_refuse(const struct ethdev_port *port, int ret, const char *step, const char *remedy)
 {
@@ -226,7 +228,7 @@ ethdev_plan(struct ethdev_port *port, const struct rte_eth_dev_info *info)
 	return ret == 0 ? create_pieces(port, info) : ret;
 }
 
-/* Where the kernel shares the port, only this call changes the interface. */
+/* Some PMDs do not pass the MTU of their configuration on to the kernel's interface. */
 static int
 set_mtu(const struct ethdev_port *port)
 {
@@ -239,7 +241,7 @@ set_mtu(const struct ethdev_port *port)
 		return 0;
 	return ethdev_refuse(port, ret, "set its MTU",
 			     ret == -EPERM ?
-				     "get CAP_NET_ADMIN, or use \"ip link\" and leave out mtu" :
+				     MTU_NEEDS_PRIVILEGE :
 				     "lower mtu, or add force_mtu=1 if the link carries it anyway");
 }
 
@@ -248,10 +250,12 @@ ethdev_configure(struct ethdev_port *port)
 {
 	int ret = rte_eth_dev_configure(port->id, port->link_count, port->link_count, &port->conf);
 
+	if (ret == -EBUSY)
+		return ethdev_refuse(port, ret, "configure it",
+				     "stop the port first, or add embed=1");
 	if (ret != 0)
 		return ethdev_refuse(port, ret, "configure it",
-				     ret == -EBUSY ? "stop the port first, or add embed=1" :
-						     "see the PMD's log");
+				     ret == -EPERM ? MTU_NEEDS_PRIVILEGE : "see the PMD's log");
 	ret = set_mtu(port);
 	for (unsigned int i = 0; i < port->link_count && ret == 0; i++) {
 		ret = rte_eth_rx_queue_setup(port->id, i, port->rxd, port->numa_node, NULL,

@@ -42,10 +42,12 @@ static const char *const spread_names[] = {
 };
 
 static const struct local_address *
-address_unknown_to_kernel(const struct port_config *config)
+address_unknown_to_kernel(const struct ethdev_port *port)
 {
+	const struct port_config *config = port->config;
+
 	for (unsigned int i = 0; i < config->address_count; i++)
-		if (kernel_interface_with(&config->addresses[i].ip) == 0)
+		if (kernel_interface_with(&config->addresses[i].ip, &port->mac) == 0)
 			return &config->addresses[i];
 	return NULL;
 }
@@ -54,30 +56,31 @@ address_unknown_to_kernel(const struct port_config *config)
 int
 steering_begin_isolation(struct ethdev_port *port, const struct rte_eth_dev_info *info)
 {
-	const struct port_config *config = port->config;
-	bool insisted = config->isolate == ISOLATE_ON, suits;
+	bool insisted = port->config->isolate == ISOLATE_ON;
 	const struct local_address *unknown;
 	struct rte_flow_error error = {0};
 	int ret;
 
-	if (!insisted && (config->isolate == ISOLATE_OFF || info->if_index == 0))
+	if (!insisted && (port->config->isolate == ISOLATE_OFF || info->if_index == 0))
 		return 0;
-	unknown = address_unknown_to_kernel(config);
-	suits = unknown == NULL && rte_is_zero_ether_addr(&config->mac);
-	ret = rte_flow_isolate(port->id, insisted || suits, &error);
+	unknown = address_unknown_to_kernel(port);
+	/* Asking for none also shows whether the PMD is one that shares its NIC. */
+	ret = rte_flow_isolate(port->id, insisted || unknown == NULL, &error);
+	if (ret != 0 && insisted)
+		return ethdev_refuse(port, ret, "isolate it",
+				     ret == -EBUSY ? "stop the port first" : "leave out isolate");
 	if (ret != 0)
-		return insisted ? ethdev_refuse(port, ret, "isolate it", "leave out isolate") : 0;
+		return 0;
 
-	port->steering.isolated = insisted || suits;
+	port->steering.isolated = insisted || unknown == NULL;
 	if (unknown != NULL && insisted)
-		PRDMA_LOG(WARNING, "port %s: the kernel lacks %s, so nobody answers ARP for it",
+		PRDMA_LOG(WARNING, "port %s: its interface lacks %s, so nobody answers ARP for it",
 			  port->name, IP_TEXT(&unknown->ip));
-	else if (!port->steering.isolated)
+	else if (unknown != NULL)
 		PRDMA_LOG(NOTICE,
-			  "port %s: its unicast traffic now bypasses the kernel's interface; to "
-			  "share "
-			  "it, give that interface every addr, and leave out mac",
-			  port->name);
+			  "port %s: its unicast traffic now bypasses the kernel; to share it, "
+			  "give %s to its interface, and leave out mac",
+			  port->name, IP_TEXT(&unknown->ip));
 	PRDMA_LOG(NOTICE,
 		  "port %s: if no RoCE arrives, the NIC may be keeping it: run prdma doctor",
 		  port->name);
@@ -263,8 +266,7 @@ refuse_isolation(const struct ethdev_port *port)
 {
 	if (port->config->isolate == ISOLATE_ON)
 		return REFUSE(ENOTSUP,
-			      "port %s refuses the rules that isolation needs: leave out "
-			      "isolate",
+			      "port %s refuses the rules that isolation needs: leave out isolate",
 			      port->name);
 	PRDMA_LOG(WARNING, "port %s cannot be shared, so its unicast traffic bypasses the kernel",
 		  port->name);

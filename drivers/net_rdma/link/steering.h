@@ -12,13 +12,13 @@
 
 #include <stdatomic.h>
 
+#include <rte_ethdev.h>
 #include <rte_flow.h>
 
 #include "config.h"
 
 enum {
-	/* One for each address; then for each IP version its groups, QP 1, the lanes and the rest.
-	 */
+	/* The addresses; then for each IP version the lanes, groups, QP 1 and other QPs. */
 	STEERING_MAX_RULES = NET_MAX_ADDRESSES + 2 * (NET_MAX_LANES + 3)
 };
 

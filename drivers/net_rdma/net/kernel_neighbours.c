@@ -6,17 +6,18 @@
 #include <linux/neighbour.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <netpacket/packet.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <rte_alarm.h>
 
 #include "device.h"
+#include "link/ethdev.h"
 #include "net/kernel_neighbours.h"
 
 enum {
-	/* A question that finds no room, or gets no answer in its looks, is asked again by a lane.
-	 */
+	/* A lane asks again if its question finds no room, or no answer in its looks. */
 	MOST_QUESTIONS = 64,
 	LOOKS = 8,
 	MICROSECONDS_BETWEEN_LOOKS = 1000,
@@ -49,28 +50,51 @@ union reply {
 	uint8_t bytes[1024];
 };
 
-unsigned int
-kernel_interface_with(const struct ip_address *ip)
+static bool
+is_entry_for(const struct ifaddrs *entry, const struct ip_address *ip)
 {
-	unsigned int index = 0;
+	const struct sockaddr_in6 *ipv6 = (const void *)entry->ifa_addr;
+	const struct sockaddr_in *ipv4 = (const void *)entry->ifa_addr;
+	struct ip_address theirs;
+
+	if (ipv4 != NULL && ipv4->sin_family == AF_INET)
+		theirs = ip_from_ipv4(ipv4->sin_addr.s_addr);
+	else if (ipv6 != NULL && ipv6->sin6_family == AF_INET6)
+		theirs = ip_from_bytes(ipv6->sin6_addr.s6_addr);
+	else
+		return false;
+	return ip_equal(&theirs, ip);
+}
+
+static bool
+has_mac(const struct ifaddrs *list, unsigned int index, const struct rte_ether_addr *mac)
+{
+	for (const struct ifaddrs *at = list; at != NULL; at = at->ifa_next) {
+		const struct sockaddr_ll *link = (const void *)at->ifa_addr;
+
+		if (link != NULL && link->sll_family == AF_PACKET &&
+		    link->sll_ifindex == (int)index)
+			return memcmp(link->sll_addr, mac, sizeof(*mac)) == 0;
+	}
+	return false;
+}
+
+unsigned int
+kernel_interface_with(const struct ip_address *ip, const struct rte_ether_addr *mac)
+{
+	unsigned int found = 0;
 	struct ifaddrs *list;
 
 	if (getifaddrs(&list) != 0)
 		return 0;
-	for (const struct ifaddrs *at = list; at != NULL && index == 0; at = at->ifa_next) {
-		const struct sockaddr_in6 *ipv6 = (const void *)at->ifa_addr;
-		const struct sockaddr_in *ipv4 = (const void *)at->ifa_addr;
-		struct ip_address theirs = {0};
+	for (const struct ifaddrs *at = list; at != NULL && found == 0; at = at->ifa_next) {
+		unsigned int index = is_entry_for(at, ip) ? if_nametoindex(at->ifa_name) : 0;
 
-		if (at->ifa_addr != NULL && at->ifa_addr->sa_family == AF_INET)
-			theirs = ip_from_ipv4(ipv4->sin_addr.s_addr);
-		else if (at->ifa_addr != NULL && at->ifa_addr->sa_family == AF_INET6)
-			theirs = ip_from_bytes(ipv6->sin6_addr.s6_addr);
-		if (ip_equal(&theirs, ip))
-			index = if_nametoindex(at->ifa_name);
+		if (has_mac(list, index, mac))
+			found = index;
 	}
 	freeifaddrs(list);
-	return index;
+	return found;
 }
 
 /* The kernel answers within send(). Returns 0 or a negative errno. */
@@ -126,6 +150,17 @@ look_up(int netlink, const struct question *question, struct rte_ether_addr *mac
 	return entry->ndm_state;
 }
 
+static void
+complain(struct kernel_neighbours *kernel, const struct question *question, const char *cause,
+	 const char *remedy)
+{
+	if (!kernel->has_complained)
+		PRDMA_LOG(WARNING, "%s: the kernel will not resolve %s for %s: %s; %s",
+			  kernel->port->dev->core.name, IP_TEXT(&question->ip),
+			  IP_TEXT(&question->from.ip), cause, remedy);
+	kernel->has_complained = true;
+}
+
 /* Has the kernel resolve or confirm it, as a packet of its own would. */
 static void
 prod(struct kernel_neighbours *kernel, const struct question *question)
@@ -133,14 +168,10 @@ prod(struct kernel_neighbours *kernel, const struct question *question)
 	union reply reply;
 	int ret = exchange(kernel->netlink, RTM_NEWNEIGH, question, &reply);
 
-	if (ret == 0 || kernel->has_complained)
-		return;
-	kernel->has_complained = true;
-	PRDMA_LOG(WARNING,
-		  "%s: the kernel will not resolve %s: %s; get CAP_NET_ADMIN and check that it has "
-		  "%s, or give isolate=off",
-		  kernel->port->dev->core.name, IP_TEXT(&question->ip), strerror(-ret),
-		  IP_TEXT(&question->from.ip));
+	if (ret != 0)
+		complain(kernel, question, strerror(-ret),
+			 ret == -EPERM ? "get CAP_NET_ADMIN, or give isolate=off" :
+					 "give isolate=off");
 }
 
 /* Returns whether it is still open. */
@@ -153,7 +184,12 @@ pursue(struct kernel_neighbours *kernel, struct question *question)
 	uint64_t now;
 
 	if (question->looks == 0)
-		question->interface = kernel_interface_with(&question->from.ip);
+		question->interface = kernel_interface_with(&question->from.ip, &port->ethdev->mac);
+	if (question->interface == 0) {
+		complain(kernel, question, "the port's interface lacks that address",
+			 "add it, or give isolate=off");
+		return false;
+	}
 	state = look_up(kernel->netlink, question, &mac);
 	/* Prodding would turn an administrator's permanent entry into an ordinary one. */
 	if (question->looks++ == 0 && (state & (NUD_PERMANENT | NUD_NOARP)) == 0)
