@@ -27,7 +27,6 @@ unit_sources = files(
         'support/alloc_faults.c',
         'support/eal.c',
         'support/eal_shortcuts.c',
-        'support/fake_xstats.c',
         'support/log.c',
         'support/sanitizers.c',
         'support/teardown.c',
@@ -36,6 +35,7 @@ unit_sources = files(
         'support/toy_stats.c',
 )
 subdir('traffic')
+subdir('mimic')
 subdir('lib')
 subdir('drivers')
 subdir('sim')
@@ -51,9 +51,6 @@ foreach function : [
     wrap_allocators += '-Wl,--wrap=' + function
 endforeach
 
-# And these through support/fake_xstats.c.
-wrap_xstats = ['-Wl,--wrap=rte_eth_xstats_get', '-Wl,--wrap=rte_eth_xstats_get_names']
-
 unit_args = ['-DTEST_DATA_DIR="@0@"'.format(meson.current_source_dir() / 'data')]
 foreach sanitizer, macro : {'address': 'TEST_WITH_ASAN', 'thread': 'TEST_WITH_TSAN'}
     if get_option('b_sanitize').contains(sanitizer)
@@ -66,8 +63,8 @@ unit = executable('unit', unit_sources,
         c_pch: '../lib/pch/intrinsics.h',
         # Optimising the tests themselves takes longer than it saves.
         override_options: ['optimization=0'],
-        link_args: [wrap_allocators, wrap_xstats, link_drivers],
-        dependencies: [prdma_internal_dep, criterion, zlib, pcap])
+        link_args: [wrap_allocators, link_drivers],
+        dependencies: [mimic_dep, prdma_internal_dep, criterion, zlib, pcap])
 # Each test spends a while asleep in the EAL's start-up, so two cores have room for six.
 test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)
 

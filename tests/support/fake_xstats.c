@@ -6,6 +6,7 @@
 
 #include <rte_string_fns.h>
 
+#include "mimic/mimic.h"
 #include "support/fake_xstats.h"
 
 struct fake_xstats fake_xstats;
@@ -17,6 +18,8 @@ typeof(rte_eth_xstats_get_names) __real_rte_eth_xstats_get_names, __wrap_rte_eth
 int
 __wrap_rte_eth_xstats_get(uint16_t port_id, struct rte_eth_xstat *values, unsigned int room)
 {
+	if (mimic_of(port_id) != NULL)
+		return mimic_xstats_get(mimic_of(port_id), values, room);
 	if (fake_xstats.count == 0)
 		return __real_rte_eth_xstats_get(port_id, values, room);
 	if (fake_xstats.before_read != NULL)
@@ -32,6 +35,8 @@ int
 __wrap_rte_eth_xstats_get_names(uint16_t port_id, struct rte_eth_xstat_name *names,
 				unsigned int room)
 {
+	if (mimic_of(port_id) != NULL)
+		return mimic_xstats_get_names(names, room);
 	if (fake_xstats.count == 0)
 		return __real_rte_eth_xstats_get_names(port_id, names, room);
 	for (unsigned int i = 0; i < fake_xstats.count && fake_xstats.count <= room; i++)
