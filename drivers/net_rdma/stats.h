@@ -26,6 +26,7 @@
 	X(RX_READ_REQUESTS,		"rx_read_requests") \
 	X(RX_ATOMIC_REQUESTS,		"rx_atomic_requests") \
 	X(RETRANSMITTED_PKTS,		"retransmitted_pkts") \
+	X(LOSS_PROBES,			"loss_probes") \
 	X(LOCAL_ACK_TIMEOUT_ERR,	"local_ack_timeout_err") \
 	X(DUPLICATE_REQUEST,		"duplicate_request") \
 	X(OUT_OF_SEQ_REQUEST,		"out_of_seq_request") \

@@ -27,8 +27,10 @@ RB_GENERATE_INTERNAL(timer_tree, timer, node, compare_timers, __rte_unused stati
 static void
 unfile(struct timer_set *set, struct timer *timer)
 {
-	if (timer->filed_at != 0)
-		RB_REMOVE(timer_tree, &set->tree, timer);
+	if (timer->filed_at == 0)
+		return;
+	RB_REMOVE(timer_tree, &set->tree, timer);
+	set->count--;
 	timer->filed_at = 0;
 }
 
@@ -38,6 +40,7 @@ timer_file(struct timer_set *set, struct timer *timer)
 	unfile(set, timer);
 	timer->filed_at = timer->deadline;
 	RB_INSERT(timer_tree, &set->tree, timer);
+	set->count++;
 	set->next_due = RTE_MIN(set->next_due, timer->deadline);
 }
 

@@ -27,6 +27,7 @@ struct timer {
 struct timer_set {
 	uint64_t next_due; /* no timer is filed earlier */
 	RB_HEAD(timer_tree, timer) tree;
+	unsigned int count; /* of those in the tree */
 };
 
 void timer_file(struct timer_set *set, struct timer *timer);

@@ -142,7 +142,12 @@ struct prdma_srq {
 
 struct prdma_qp {
 	struct prdma_object obj;
-	struct ibv_qp ibv;	 /* the driver sets qp_num, and rests a freed one */
+	/* QPs are many, so it has only these of struct ibv_qp. */
+	struct {
+		void *qp_context;
+		uint32_t qp_num; /* the driver sets it, and rests a freed one */
+		enum ibv_qp_type qp_type;
+	} ibv;
 	struct ibv_qp_attr attr; /* as last modified; the driver may raise cap at creation */
 	struct prdma_pd *pd;	 /* this and the next four are NULL where the type has none */
 	struct prdma_cq *send_cq;

@@ -39,6 +39,7 @@ unit_sources += files(
         'net_rdma/transport/test_posted_mbuf.c',
         'net_rdma/transport/test_pressure.c',
         'net_rdma/transport/test_receive.c',
+        'net_rdma/transport/test_recovery.c',
         'net_rdma/transport/test_region.c',
         'net_rdma/transport/test_requester.c',
         'net_rdma/transport/test_responder.c',

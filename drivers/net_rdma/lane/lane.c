@@ -151,6 +151,7 @@ lane_flush(struct lane *lane)
 	}
 	lane->link->ops->transmit(lane->link, lane->tx, lane->tx_count);
 	lane->tx_count = 0;
+	lane->tx_bytes = 0;
 }
 
 /*
@@ -186,7 +187,7 @@ run_tasks(struct lane *lane)
 		unsigned int before = lane->frames_moved;
 		enum task_result result;
 
-		if (task_queue_empty(&lane->ready) || before >= end)
+		if (task_queue_empty(&lane->ready) || before >= end || lane_burst_is_long(lane))
 			return;
 		task_cancel(task);
 		result = task->run(lane, task, end - before);

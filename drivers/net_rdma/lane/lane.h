@@ -31,8 +31,12 @@ struct net_cq;
 struct net_qp;
 
 enum {
-	LANE_STAGED_COMPLETIONS = 64
+	LANE_STAGED_COMPLETIONS = 64,
+	/* Long frames go in shorter bursts, so that the peer can start on them, and be heard. */
+	LANE_BURST_BYTES = 28 << 10,
 };
+
+#define LANE_LOSS_REMEMBERED SECONDS(10)
 
 /* A completion on its way to a CQ that has a channel, or that several lanes share. */
 struct staged_completion {
@@ -63,9 +67,11 @@ struct lane {
 
 	unsigned int frames_moved; /* in this poll */
 	unsigned int tx_count;
+	unsigned int tx_bytes;
 	unsigned int staged_count;
 	struct fair_lock *borrowed;
 	uint64_t starved_since; /* 0 unless the link refused the last buffer asked of it */
+	uint64_t lossy_until;
 	uint64_t first_poll;
 	uint64_t last_busy;
 	struct prdma_lane_status usage; /* but for the times that depend on when it is asked */
@@ -166,6 +172,24 @@ lane_count(struct lane *lane, enum net_stat stat)
 }
 
 static inline void
+lane_note_loss(struct lane *lane)
+{
+	lane->lossy_until = lane->now + LANE_LOSS_REMEMBERED;
+}
+
+static inline bool
+lane_is_lossy(const struct lane *lane)
+{
+	return lane->now < lane->lossy_until;
+}
+
+static inline bool
+lane_burst_is_long(const struct lane *lane)
+{
+	return lane->tx_bytes >= LANE_BURST_BYTES;
+}
+
+static inline void
 lane_wake(struct lane *lane, struct task *task)
 {
 	if (!task_is_queued(task))
@@ -203,6 +227,7 @@ lane_new_packet(struct lane *lane, uint32_t len, uint16_t flags, rte_be32_t dest
 		return lane_frame_in_shortage(lane, len);
 	lane->starved_since = 0;
 	lane->tx_count++;
+	lane->tx_bytes += len;
 	lane->frames_moved++;
 	return frame;
 }

@@ -2,8 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* The completer: retires requests as responses arrive, and sends the requester back after a loss.
- */
+/* The completer: retires requests as responses arrive, and starts the resending of lost ones. */
 
 #include <inttypes.h>
 
@@ -39,9 +38,9 @@ retire(struct net_qp *qp)
 	       unlikely(((struct send_wqe *)work_queue_oldest(&qp->sq))->kind == VERB_LOCAL));
 }
 
-/* After acked_psn has moved. */
+/* After acked_psn has moved by that many packets. */
 static inline void
-note_progress(struct lane *lane, struct net_qp *qp)
+note_progress(struct lane *lane, struct net_qp *qp, uint32_t packets)
 {
 	struct requester *req = &qp->req;
 
@@ -52,11 +51,13 @@ note_progress(struct lane *lane, struct net_qp *qp)
 	req->rnr_waiting = false;
 	req->answered = true;
 	req->strayed = false;
+	if (unlikely(lane_is_lossy(lane) || req->window != req->widest_window))
+		recovery_note_acked(qp, packets);
 	/* Answers to the first sending can overtake the second. */
 	if (req->next_psn <= req->acked_psn)
 		resume_from_oldest(qp);
 	if (req->acked_psn != req->fresh_psn && req->timeout != 0)
-		timer_start(&lane->timers, &req->timer, lane->now + req->timeout);
+		qp_start_timeout(lane, qp);
 	else
 		timer_stop(&req->timer);
 	if (req->next != qp->sq.posted)
@@ -85,7 +86,7 @@ acknowledge_before(struct lane *lane, struct net_qp *qp, uint64_t psn)
 			retire(qp);
 	}
 	if (req->acked_psn != before)
-		note_progress(lane, qp);
+		note_progress(lane, qp, req->acked_psn - before);
 	return req->acked_psn == psn;
 }
 
@@ -122,6 +123,16 @@ give_up(struct lane *lane, struct net_qp *qp, bool gap_reported)
 				hint, size_hint);
 }
 
+/* A NAK that a probe may have drawn uses none of the program's retries. */
+static bool
+may_answer_probe(struct requester *req)
+{
+	if (req->recovery.probes == 0)
+		return false;
+	req->recovery.probes--;
+	return true;
+}
+
 /* "sign" is the counter of what showed the loss. */
 static void
 retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
@@ -131,7 +142,9 @@ retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 	qp_count(qp, sign, 1);
 	if (req->retries == 0)
 		req->first_retry_at = lane->now;
-	if (req->retries++ >= req->retry_cnt) {
+	recovery_note_loss(qp);
+	if ((sign == STAT_LOCAL_ACK_TIMEOUT_ERR || !may_answer_probe(req)) &&
+	    req->retries++ >= req->retry_cnt) {
 		give_up(lane, qp, sign != STAT_LOCAL_ACK_TIMEOUT_ERR);
 		return;
 	}
@@ -170,6 +183,13 @@ completer_timeout(void *lane, struct timer *timer)
 		lane_wake(lane, &qp->req.task);
 		return;
 	}
+	if (qp->lane->now < qp->req.timeout_at) {
+		qp->req.recovery.probe_due = true;
+		qp->req.recovery.backoff++;
+		qp_await_answer(lane, qp);
+		lane_wake(lane, &qp->req.task);
+		return;
+	}
 	if (qp->req.retries != 0 && qp->path.next_hop != NULL)
 		neighbour_doubt(qp->path.next_hop);
 	retry(lane, qp, STAT_LOCAL_ACK_TIMEOUT_ERR);
@@ -186,7 +206,8 @@ take_rnr_nak(struct lane *lane, struct net_qp *qp, uint8_t delay_code)
 		return;
 	}
 	qp_count(qp, STAT_RCVD_RNR_ERR, 1);
-	if (req->rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries++ >= req->rnr_retry) {
+	if (req->rnr_retry != RNR_RETRY_FOREVER && !may_answer_probe(req) &&
+	    req->rnr_retries++ >= req->rnr_retry) {
 		qp_count(qp, STAT_RETRY_RNR_EXCEEDED_ERR, 1);
 		qp_fail_request(qp, IBV_WC_RNR_RETRY_EXC_ERR,
 				"QP %u at %s had no receive posted, with rnr_retry %u",
@@ -198,6 +219,8 @@ take_rnr_nak(struct lane *lane, struct net_qp *qp, uint8_t delay_code)
 	req->retries = 0;
 	req->went_back = true;
 	req->rnr_waiting = true;
+	req->recovery.probe_due = false;
+	req->recovery.timed_until = 0;
 	resume_from_oldest(qp);
 	req->rnr_delay_us = delay_us;
 	qp_count(qp, STAT_RNR_WAIT_US, delay_us);
@@ -350,7 +373,7 @@ take_data(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		req->fetches_in_flight--;
 	if (++req->acked_psn == wqe->psn + wqe->packets)
 		retire(qp);
-	note_progress(lane, qp);
+	note_progress(lane, qp, 1);
 }
 
 static void

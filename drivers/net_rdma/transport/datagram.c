@@ -174,7 +174,7 @@ datagram_run(struct lane *lane, struct task *task, unsigned int budget)
 	while (qp->state == IBV_QPS_RTS && !work_queue_empty(&qp->sq)) {
 		struct send_wqe *wqe = work_queue_oldest(&qp->sq);
 
-		if (budget-- == 0)
+		if (budget-- == 0 || lane_burst_is_long(lane))
 			return TASK_MORE;
 		if (unlikely(wqe->length > qp->mtu)) {
 			qp_fail_request(

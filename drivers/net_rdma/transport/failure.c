@@ -11,6 +11,21 @@
 
 #include "transport/qp.h"
 
+static void
+keep_cause(struct net_qp *qp, const char *text)
+{
+	if (qp->cause_room == NULL)
+		qp->cause_room = prdma_mem_alloc("why a QP failed", PRDMA_CAUSE_SIZE,
+						 PRDMA_OUTSIDE_EAL_HEAP);
+	if (qp->cause_room == NULL) {
+		PRDMA_LOG(WARNING, "qp %u: %s", qp->entry.id, text);
+		qp->cause = "there was no memory to keep the cause: see the log";
+		return;
+	}
+	rte_strscpy(qp->cause_room, text, PRDMA_CAUSE_SIZE);
+	qp->cause = qp->cause_room;
+}
+
 void
 qp_fail_receive(struct net_qp *qp, enum ibv_wc_status status)
 {
@@ -67,13 +82,15 @@ fail(struct net_qp *qp, enum ibv_qp_state state, enum ibv_wc_status failure)
 void
 qp_fail(struct net_qp *qp, const char *format, ...)
 {
+	char cause[PRDMA_CAUSE_SIZE];
 	va_list args;
 
 	if (qp->state == IBV_QPS_ERR)
 		return;
 	va_start(args, format);
-	vsnprintf(qp->cause, sizeof(qp->cause), format, args);
+	vsnprintf(cause, sizeof(cause), format, args);
 	va_end(args);
+	keep_cause(qp, cause);
 	fail(qp, IBV_QPS_ERR, IBV_WC_GENERAL_ERR);
 }
 
@@ -81,17 +98,19 @@ void
 qp_fail_request(struct net_qp *qp, enum ibv_wc_status status, const char *format, ...)
 {
 	const struct send_wqe *wqe = work_queue_oldest(&qp->sq);
+	char cause[PRDMA_CAUSE_SIZE];
 	va_list args;
 	int used;
 
 	if (wqe->kind == VERB_LOCAL)
-		used = snprintf(qp->cause, sizeof(qp->cause), "%s: ", verb_table[wqe->opcode].name);
+		used = snprintf(cause, sizeof(cause), "%s: ", verb_table[wqe->opcode].name);
 	else
-		used = snprintf(qp->cause, sizeof(qp->cause),
+		used = snprintf(cause, sizeof(cause),
 				"%s of %u bytes: ", verb_table[wqe->opcode].name, wqe->length);
 	va_start(args, format);
-	vsnprintf(qp->cause + used, sizeof(qp->cause) - used, format, args);
+	vsnprintf(cause + used, sizeof(cause) - used, format, args);
 	va_end(args);
+	keep_cause(qp, cause);
 	qp_complete_send(qp, status);
 	fail(qp, qp->reliable ? IBV_QPS_ERR : IBV_QPS_SQE, status);
 }
@@ -100,7 +119,7 @@ void
 qp_halt(struct net_qp *qp, const char *cause)
 {
 	if (qp->state != IBV_QPS_ERR) {
-		rte_strscpy(qp->cause, cause, sizeof(qp->cause));
+		qp->cause = cause;
 		qp->failure = IBV_WC_WR_FLUSH_ERR;
 	}
 	enter_state(qp, IBV_QPS_ERR);
@@ -111,12 +130,15 @@ qp_halt(struct net_qp *qp, const char *cause)
 void
 qp_lost_completion(struct net_qp *qp, struct net_cq *cq)
 {
+	char cause[PRDMA_CAUSE_SIZE];
+
 	if (qp->state == IBV_QPS_ERR || qp->overran)
 		return;
 	qp->overran = true;
 	qp->failure = IBV_WC_FATAL_ERR;
-	snprintf(qp->cause, sizeof(qp->cause), "cq %u overran its %u entries", cq->core.obj.res.id,
+	snprintf(cause, sizeof(cause), "cq %u overran its %u entries", cq->core.obj.res.id,
 		 cq->ring.capacity);
+	keep_cause(qp, cause);
 	lane_wake(qp->lane, &qp->req.task);
 }
 

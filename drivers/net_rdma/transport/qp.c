@@ -42,6 +42,7 @@ init_roles(struct net_qp *qp)
 		.task.run = qp_sender(qp),
 		.timer.fire = completer_timeout,
 		.window = qp->lane->dev->config.window,
+		.widest_window = qp->lane->dev->config.window,
 	};
 	qp->resp = (struct responder){.task.run = reply_run};
 	pace_init(&qp->pace);
@@ -131,6 +132,7 @@ net_create_qp(struct prdma_qp *core)
 		qp->receiving.pd = core->srq->pd;
 	}
 	qp->xrc_domain = core->xrcd != NULL ? core->xrcd->domain : 0;
+	qp->cause = "";
 	qp_take_first_lane(qp);
 	init_roles(qp);
 
@@ -167,7 +169,7 @@ reset(struct net_qp *qp, struct qp_parts *old)
 	qp->sq.posted = qp->sq.completed = 0;
 	qp->rq.posted = qp->rq.completed = 0;
 	qp->overran = false;
-	qp->cause[0] = '\0';
+	qp->cause = "";
 	qp_set_state(qp, IBV_QPS_RESET);
 	qp->last_drop = STAT_NONE;
 }
@@ -185,6 +187,7 @@ net_destroy_qp(struct prdma_qp *core)
 	lane_unlock(qp->lane);
 	free_parts(qp, &old);
 	free_queues(qp);
+	prdma_mem_free(qp->cause_room);
 	return 0;
 }
 
@@ -279,7 +282,7 @@ apply(struct net_qp *qp, const struct prdma_qp_change *change, struct qp_parts *
 	qp_set_state(qp, to);
 	qp->last_drop = STAT_NONE;
 	if (!qp->overran)
-		qp->cause[0] = '\0';
+		qp->cause = "";
 	qp->req.announce_drain = (change->mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 &&
 				 change->attr.en_sqd_async_notify != 0;
 	qp_check_drained(qp);

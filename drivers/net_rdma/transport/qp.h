@@ -22,6 +22,7 @@
 #include "transport/cq.h"
 #include "transport/pace.h"
 #include "transport/posted_mbuf.h"
+#include "transport/recovery.h"
 #include "transport/region.h"
 #include "transport/srq.h"
 #include "transport/work.h"
@@ -37,7 +38,8 @@ struct requester {
 	uint64_t fresh_psn; /* the first that was never sent */
 	uint32_t next;	    /* the request that next_psn belongs to */
 	uint32_t started;   /* requests before this one have their PSNs */
-	uint32_t window;
+	uint32_t window;    /* which loss narrows for a while */
+	uint32_t widest_window;
 	uint8_t fetches_in_flight; /* READ and atomic requests from acked_psn to next_psn */
 	uint8_t max_fetches;
 	uint8_t retry_cnt;
@@ -54,8 +56,10 @@ struct requester {
 	uint64_t sent_at;
 	uint64_t timeout; /* 0 for none */
 	uint64_t unresolved_since;
-	struct timer timer;
+	uint64_t timeout_at;
+	struct timer timer;	 /* for that, or a probe before it; or for the end of an RNR wait */
 	uint64_t first_retry_at; /* valid while retries is not 0 */
+	struct recovery recovery;
 };
 
 /* A READ or atomic that the responder has accepted, kept so that it can be answered again. */
@@ -146,7 +150,8 @@ struct net_qp {
 	uint64_t dropped_at;
 	enum net_stat last_drop;
 	enum ibv_wc_status failure; /* the kind of "cause" */
-	char cause[PRDMA_CAUSE_SIZE];
+	const char *cause;	    /* empty while it has not failed */
+	char *cause_room;	    /* few QPs ever need it, so it comes with the first failure */
 };
 
 static inline struct net_qp *
@@ -243,7 +248,8 @@ __rte_cold __rte_format_printf(2, 3) void qp_fail(struct net_qp *qp, const char 
 __rte_cold __rte_format_printf(3, 4) void qp_fail_request(struct net_qp *qp,
 							  enum ibv_wc_status status,
 							  const char *format, ...);
-/* The error state as the program asks for it: nothing is logged, and nothing more is sent. */
+/* The error state as the program asks for it: nothing is logged, and nothing more is sent.
+ * The cause is a constant. */
 void qp_halt(struct net_qp *qp, const char *cause);
 __rte_cold void qp_fail_receive(struct net_qp *qp, enum ibv_wc_status status);
 void qp_lost_completion(struct net_qp *qp, struct net_cq *cq);
@@ -318,7 +324,7 @@ reply_with_ack(struct lane *lane, struct net_qp *qp)
 static inline uint32_t
 qp_read_part(const struct net_qp *qp)
 {
-	return qp->req.window / 2;
+	return qp->req.widest_window / 2;
 }
 
 /* How many packets are left in the part of a READ or atomic that holds packet "index". */
@@ -328,6 +334,24 @@ qp_left_in_part(const struct net_qp *qp, const struct send_wqe *wqe, uint32_t in
 	uint32_t part = qp_read_part(qp);
 
 	return RTE_MIN(wqe->packets - index, index < part ? part - index : part - index % part);
+}
+
+static inline void
+qp_await_answer(struct lane *lane, struct net_qp *qp)
+{
+	uint64_t wait = qp->req.timeout_at - lane->now;
+
+	if (unlikely(lane_is_lossy(lane)))
+		wait = RTE_MIN(wait, recovery_patience(qp));
+	timer_start(&lane->timers, &qp->req.timer, lane->now + wait);
+}
+
+/* For a QP that has a timeout, and packets in flight. */
+static inline void
+qp_start_timeout(struct lane *lane, struct net_qp *qp)
+{
+	qp->req.timeout_at = lane->now + qp->req.timeout;
+	qp_await_answer(lane, qp);
 }
 
 /* Maps part of what a request sends. */

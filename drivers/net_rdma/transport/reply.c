@@ -252,7 +252,7 @@ reply_run(struct lane *lane, struct task *task, unsigned int budget)
 			resp->serving++;
 			continue;
 		}
-		if (budget-- == 0)
+		if (budget-- == 0 || lane_burst_is_long(lane))
 			return TASK_MORE;
 		if (unlikely(!(reply->kind == IS_ATOMIC ? send_atomic_result(lane, qp, reply) :
 							  send_read_response(lane, qp, reply))))

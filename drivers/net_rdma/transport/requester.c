@@ -107,7 +107,7 @@ send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_
 		return STEP_NO_BUFFER;
 
 	/* Some peers answer only when asked, so ask wherever sending may pause. */
-	if ((last || ends_turn || req->next_psn + 1 - req->acked_psn == req->window) &&
+	if ((last || ends_turn || req->next_psn + 1 - req->acked_psn >= req->window) &&
 	    qp->reliable)
 		emit_request_ack(&out);
 	if (opcode_table[out.opcode].flags & HAS_RETH)
@@ -139,7 +139,7 @@ send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 
 	/* SQD can lower the depth to 0 under a request that is already queued. */
 	if (req->fetches_in_flight >= RTE_MAX(req->max_fetches, 1) ||
-	    req->next_psn + psns - req->acked_psn > req->window)
+	    req->next_psn + psns - req->acked_psn > req->widest_window)
 		return STEP_BLOCKED;
 	if (unlikely(!qp_map_payload(lane, qp, wqe, 0, len, &payload)))
 		return STEP_REFUSED;
@@ -187,6 +187,52 @@ send_next(struct lane *lane, struct net_qp *qp, bool ends_turn)
 	return wqe->kind == VERB_FETCH ? send_fetch(lane, qp, wqe) : pass_local(qp);
 }
 
+/* Sends one packet that is in flight again, and leaves the requester where it was. */
+static void
+send_again(struct lane *lane, struct net_qp *qp, uint32_t index, uint64_t psn)
+{
+	struct send_wqe *wqe = work_queue_at(&qp->sq, index);
+	struct requester *req = &qp->req;
+	uint8_t fetches_in_flight = req->fetches_in_flight;
+	uint64_t next_psn = req->next_psn;
+	uint32_t next = req->next;
+
+	req->next_psn = psn;
+	req->fetches_in_flight = 0;
+	if (wqe->kind == VERB_STREAM)
+		send_data(lane, qp, wqe, true);
+	else
+		send_fetch(lane, qp, wqe);
+	req->next_psn = next_psn;
+	req->next = next;
+	req->fetches_in_flight = fetches_in_flight;
+}
+
+/* See recovery.h. A probe that cannot be sent is left to the next, or to the timeout. */
+static __rte_noinline void
+send_probe(struct lane *lane, struct net_qp *qp)
+{
+	struct requester *req = &qp->req;
+	uint64_t newest = req->next_psn - 1;
+	uint32_t index = req->started;
+	const struct send_wqe *wqe;
+
+	req->recovery.probe_due = false;
+	if (req->next_psn == req->acked_psn)
+		return;
+	qp_count(qp, STAT_LOSS_PROBES, 1);
+	req->recovery.probes = RTE_MIN(req->recovery.probes + 1, UINT8_MAX);
+	req->recovery.timed_until = 0;
+	send_again(lane, qp, qp->sq.completed, req->acked_psn);
+
+	do
+		wqe = work_queue_at(&qp->sq, --index);
+	while (wqe->packets == 0 || wqe->psn > newest);
+	/* Asking for a READ again would bring all of its data again. */
+	if (newest != req->acked_psn && wqe->kind == VERB_STREAM)
+		send_again(lane, qp, index, newest);
+}
+
 static __rte_cold void
 fail_oldest(struct lane *lane, struct net_qp *qp)
 {
@@ -215,12 +261,15 @@ requester_run(struct lane *lane, struct task *task, unsigned int budget)
 {
 	struct net_qp *qp = container_of(task, struct net_qp, req.task);
 	struct requester *req = &qp->req;
+	uint64_t fresh_psn = req->fresh_psn;
 	enum step step = STEP_SENT;
 
 	if (unlikely(qp->overran)) {
 		qp_fail_for_overrun(qp);
 		return TASK_IDLE;
 	}
+	if (unlikely(req->recovery.probe_due) && qp->state != IBV_QPS_ERR)
+		send_probe(lane, qp);
 	if (req->next == (qp->state == IBV_QPS_RTS ? qp->sq.posted : req->started) ||
 	    unlikely(req->rnr_waiting))
 		return TASK_IDLE;
@@ -229,11 +278,17 @@ requester_run(struct lane *lane, struct task *task, unsigned int budget)
 
 	req->sent_at = lane->now;
 	/* Each turn asks for an ACK; of two in a window, the first returns before it closes. */
-	for (budget = RTE_MIN(budget, req->window / 2); budget != 0 && step == STEP_SENT; budget--)
+	for (budget = RTE_MIN(budget, req->window / 2); budget != 0 && step == STEP_SENT;
+	     budget--) {
+		if (lane_burst_is_long(lane))
+			budget = 1;
 		step = send_next(lane, qp, budget == 1);
+	}
 
+	if (unlikely(lane_is_lossy(lane)) && req->fresh_psn != fresh_psn)
+		recovery_note_sent(qp);
 	if (req->timer.deadline == 0 && req->timeout != 0 && req->acked_psn != req->fresh_psn)
-		timer_start(&lane->timers, &req->timer, lane->now + req->timeout);
+		qp_start_timeout(lane, qp);
 
 	/* Completions keep their order, so a bad request fails only once it is the oldest. */
 	if (unlikely(step == STEP_REFUSED) && req->next == qp->sq.completed)

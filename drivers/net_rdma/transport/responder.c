@@ -338,6 +338,7 @@ is_next(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	if (!resp->nak_given) {
 		reply_with_nak(qp, SYNDROME_NAK_SEQUENCE, resp->expected_psn);
 		resp->gap_seen_at = lane->now;
+		lane_note_loss(lane);
 	}
 	resp->nak_given = true;
 	return false;

@@ -95,7 +95,9 @@ Test(net_counters, a_request_that_comes_again_is_counted_as_executed_once)
 		expect_count(b, kinds[i].name, 1);
 		expect_count(b, "duplicate_request", i + 1);
 		expect_count(a, "retransmitted_pkts", i + 1);
-		expect_count(a, "local_ack_timeout_err", i + 1);
+		/* The first loss shows the lane that there is some, and from then on it probes. */
+		expect_count(a, "local_ack_timeout_err", 1);
+		expect_count(a, "loss_probes", i);
 	}
 }
 

@@ -20,8 +20,14 @@ write_and_check(uint32_t length)
 
 Test(lane, a_poll_does_bounded_work, .init = pair_connect)
 {
+	struct lane *lane = net_device_of(a->node->dev)->lanes;
+
+	for (unsigned int i = 0; i < 100; i++)
+		post(a, request(a, b, IBV_WR_RDMA_WRITE, 8));
+	cr_assert_eq(lane_poll(lane, sim.now), 2 * LINK_BURST);
+	sim_settle();
 	post(a, request(a, b, IBV_WR_RDMA_WRITE, BUFFER_SIZE));
-	cr_assert_eq(lane_poll(net_device_of(a->node->dev)->lanes, sim.now), 2 * LINK_BURST);
+	cr_assert_float_eq(lane_poll(lane, sim.now), 2.0 * LANE_BURST_BYTES / 1024, 2);
 }
 
 Test(lane, a_large_transfer_does_not_starve_another_qp, .init = pair_connect)

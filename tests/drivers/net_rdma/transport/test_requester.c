@@ -71,7 +71,7 @@ Test(requester, a_silent_peer_is_tried_retry_cnt_more_times)
 	expect_completion(a, IBV_WC_RETRY_EXC_ERR);
 	cr_assert(sim.now - start >= 4 * TEST_TIMEOUT && sim.now - start < 5 * TEST_TIMEOUT);
 	expect_completion(a, IBV_WC_WR_FLUSH_ERR);
-	expect_stat(a->node, "sent_pkts", 2 * 4);
+	expect_stat(a->node, "sent_pkts", 2 * (4 + node_stat(a->node, "loss_probes")));
 	expect_cause(a,
 		     "no answer from QP 85 at 192.0.2.2 since PSN 256, with retry_cnt 3; it never");
 }
