@@ -58,8 +58,9 @@ PRDMA_API uint16_t prdma_net_output(struct prdma_device *dev, unsigned int lane,
  * the lane and transmit its frames.
  *
  * @param tx_queue
- *   A queue that no other thread uses: that of the lcore which polls @p rx_queue will do. With
- *   PRDMA_NO_QUEUE the callback only takes frames, and something else runs the lane.
+ *   A queue of the same port on which only the thread that polls @p rx_queue transmits. A program
+ *   like l2fwd, where another lcore does, must add one. With PRDMA_NO_QUEUE
+ *   the callback only takes frames, and something else runs the lane.
  * @return
  *   0, or -EEXIST if the Rx queue has prdma's callback already.
  */
@@ -78,7 +79,8 @@ PRDMA_API int prdma_net_remove_rx_callback(struct prdma_device *dev, unsigned in
  * with rte_service_runstate_set().
  *
  * @param tx_queue
- *   For an embedded lane, a queue that only the service uses. For another, PRDMA_NO_QUEUE.
+ *   For an embedded lane, a queue that only the service uses: stop the service before the port.
+ *   For another lane, PRDMA_NO_QUEUE.
  */
 PRDMA_API int prdma_net_add_service(struct prdma_device *dev, unsigned int lane, uint16_t tx_queue,
 				    uint32_t *service_id);
@@ -100,6 +102,9 @@ PRDMA_API int prdma_net_remove_service(struct prdma_device *dev, unsigned int la
  * it when the request ends in any way. It never changes it, so one that is also forwarded needs
  * only another reference to each segment. A port may send straight from the mbuf and free it some
  * time after the completion: do not write to one whose reference count is above 1.
+ *
+ * @param bad_wr
+ *   On failure, the first request whose mbuf is still the caller's. NULL only for a single request.
  */
 PRDMA_API int prdma_post_send_mbufs(struct prdma_qp *qp, struct ibv_send_wr *wr,
 				    struct rte_mbuf *const *mbufs, struct ibv_send_wr **bad_wr);

@@ -15,10 +15,13 @@ int
 devices_add(const char *devargs)
 {
 	struct prdma_device *dev = prdma_net_create(devargs);
+	struct ibv_device_attr attr;
 
 	if (dev == NULL)
 		return fail_as_prdma();
 	devices[device_count++] = dev;
+	if (prdma_query_device(dev, &attr) == 0 && attr.phys_port_cnt > 1)
+		return fail("a device has one port here: give each port a --dev of its own");
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "attach.h"
 #include "fabric/fabric.h"
+#include "link/ethdev.h"
 #include "link/impair.h"
 #include "transport/qp.h"
 
@@ -15,6 +16,13 @@ enum {
 	QUIET_TIME_PER_NAP = 16
 };
 
+/* Without the interrupt, asking runs the PMD, which the application may be reconfiguring. */
+static bool
+may_be_watched(const struct net_port *port)
+{
+	return !port->config->embed || port->ethdev->conf.intr_conf.lsc;
+}
+
 void
 net_watch_link(struct net_device *dev, uint64_t now)
 {
@@ -24,7 +32,8 @@ net_watch_link(struct net_device *dev, uint64_t now)
 	if (pthread_mutex_trylock(&dev->port_lock) != 0)
 		return;
 	FOREACH_PORT(port, dev)
-		net_check_link(port);
+		if (may_be_watched(port))
+			net_check_link(port);
 	if (dev->fabric != NULL)
 		changes = net_watch_fabric(dev, now);
 	pthread_mutex_unlock(&dev->port_lock);

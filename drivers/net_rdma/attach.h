@@ -17,7 +17,7 @@ void net_detach(struct net_device *dev);
 /* net_detach(), and the end of every QP, which the program is told of once. */
 void net_end(struct net_device *dev, const char *cause);
 
-/* Now and then, from lane 0, with no lock held. */
+/* Now and then, from a port's first lane, with no lock held. */
 void net_watch_link(struct net_device *dev, uint64_t now);
 
 /* When a poll is next needed, unless the doorbell rings. */

@@ -43,15 +43,17 @@ net_unlock_lanes(struct net_device *dev)
 int
 net_poll(struct net_device *dev, unsigned int lane, uint64_t now)
 {
+	/* Any port may be stopped or gone, and its lanes no longer polled. */
+	bool leads = dev->lanes[lane].queue == 0;
 	int moved;
 
-	if (lane == 0 &&
+	if (leads &&
 	    unlikely(now >= atomic_load_explicit(&dev->link_check_at, memory_order_relaxed)))
 		net_watch_link(dev, now);
 	moved = lane_poll(&dev->lanes[lane], now);
 	/* Again, to send what they have posted. */
-	if (lane == 0 && unlikely(prdma_run_services(&dev->core, now)))
-		moved += lane_poll(dev->lanes, now);
+	if (leads && unlikely(prdma_run_services(&dev->core, now)))
+		moved += lane_poll(&dev->lanes[lane], now);
 	return moved;
 }
 

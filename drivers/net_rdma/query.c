@@ -161,12 +161,18 @@ net_query_gid(struct prdma_device *core, uint8_t number, unsigned int index, uni
 	return true;
 }
 
+/* The nearer way counts first, and then a link that is up. */
 int
-net_route(struct prdma_device *core, uint8_t number, const union ibv_gid *destination)
+net_route(struct prdma_device *core, uint8_t number, const union ibv_gid *destination,
+	  uint64_t *merit)
 {
+	const struct net_port *port = net_port_of(core, number);
 	struct ip_address to = ip_from_bytes(destination->raw);
+	unsigned int reach;
+	int index = netif_choose_source(&port->netif, &to, &reach);
 
-	return netif_choose_source(&net_port_of(core, number)->netif, &to);
+	*merit = (uint64_t)reach << 1 | atomic_load(&port->link_up);
+	return atomic_load(&port->gone) ? -1 : index;
 }
 
 int

@@ -46,9 +46,12 @@ deal_with_losses(void *arg)
 
 	/* A client that is told may destroy the device. */
 	device_get(&dev->core);
-	FOREACH_PORT(port, dev)
-		if (close_if_lost(port) && has_a_port_left(dev))
+	FOREACH_PORT(port, dev) {
+		if (close_if_lost(port) && has_a_port_left(dev)) {
 			qp_fail_all(dev, port, CAUSE);
+			prdma_port_removed(&dev->core, port->number);
+		}
+	}
 	if (!has_a_port_left(dev) &&
 	    atomic_compare_exchange_strong(&dev->fate, &live, DEVICE_UNPLUGGED)) {
 		FOREACH_PORT(port, dev)

@@ -292,15 +292,21 @@ choose_source(struct prdma_cm_id *id, const union ibv_gid *destination, struct i
 	      union ibv_gid *source)
 {
 	struct prdma_device *dev = id->obj.dev;
-	int index = -ENETUNREACH;
+	uint64_t best = 0, merit;
+	int index = -1;
 
 	*source = id->source.gid;
 	if (path->port_num != 0)
 		return 0;
-	log_hush_refusals(true);
-	while (index < 0 && path->port_num < dev->attr.phys_port_cnt)
-		index = prdma_route(dev, ++path->port_num, destination);
-	log_hush_refusals(false);
+	for (uint8_t port = dev->attr.phys_port_cnt; port != 0 && dev->ops.route != NULL; port--) {
+		int from = dev->ops.route(dev, port, destination, &merit);
+
+		if (from >= 0 && merit >= best) {
+			best = merit;
+			index = from;
+			path->port_num = port;
+		}
+	}
 	if (index < 0)
 		return REFUSE_ID(ENETUNREACH, id,
 				 "no route to %s: it is outside the device's subnets and gateways",

@@ -113,7 +113,7 @@ destroy_id(struct prdma_object *obj)
 	while (!LIST_EMPTY(&id->untaken))
 		object_destroy(&LIST_FIRST(&id->untaken)->obj);
 	id_leave_listener(id);
-	if (obj->dev->services.cm != NULL)
+	if (id->state != ID_DEVICE_REMOVAL && obj->dev->services.cm != NULL)
 		id_release(obj->dev->services.cm, id);
 	for (unsigned int i = 0; i < EVENT_SLOTS; i++)
 		cm_discard_event(&id->events[i]);

@@ -141,25 +141,44 @@ start(struct prdma_device *dev, void *arg __rte_unused, void **data __rte_unused
 	return ret;
 }
 
+/* Those of one port, or with 0 all. */
+static void
+remove_ids(struct cm *cm, uint8_t port)
+{
+	struct restrack_table *table = &cm->dev->tables[PRDMA_RES_CM_ID];
+	struct restrack_entry *entry;
+	uint64_t cursor = 0;
+
+	while ((entry = restrack_next(table, &cursor, RESTRACK_ALL)) != NULL) {
+		struct prdma_cm_id *id = container_of(entry, struct prdma_cm_id, obj.res);
+
+		if (id->state != ID_DEVICE_REMOVAL && (port == 0 || id->path.port_num == port)) {
+			id_release(cm, id);
+			id->state = ID_DEVICE_REMOVAL;
+			id_raise(id, EVENT_OF_REMOVAL, RDMA_CM_EVENT_DEVICE_REMOVAL, -ENODEV);
+		}
+		restrack_put(entry);
+	}
+}
+
+void
+prdma_port_removed(struct prdma_device *dev, uint8_t port)
+{
+	services_lock(dev);
+	if (dev->services.cm != NULL)
+		remove_ids(dev->services.cm, port);
+	services_unlock(dev);
+}
+
 static void
 stop(struct prdma_device *dev, void *arg __rte_unused, void *data __rte_unused)
 {
 	struct cm *cm = dev->services.cm;
-	struct restrack_entry *entry;
-	uint64_t cursor = 0;
 
 	if (cm == NULL)
 		return;
 	services_lock(dev);
-	while ((entry = restrack_next(&dev->tables[PRDMA_RES_CM_ID], &cursor, RESTRACK_ALL)) !=
-	       NULL) {
-		struct prdma_cm_id *id = container_of(entry, struct prdma_cm_id, obj.res);
-
-		id_release(cm, id);
-		id->state = ID_DEVICE_REMOVAL;
-		id_raise(id, EVENT_OF_REMOVAL, RDMA_CM_EVENT_DEVICE_REMOVAL, -ENODEV);
-		restrack_put(entry);
-	}
+	remove_ids(cm, 0);
 	while (!TAILQ_EMPTY(&cm->orphans))
 		connection_free(TAILQ_FIRST(&cm->orphans));
 	dev->services.cm = NULL;

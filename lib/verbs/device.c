@@ -306,6 +306,7 @@ port_active_mtu(struct prdma_device *dev, uint8_t port)
 int
 prdma_route(struct prdma_device *dev, uint8_t port, const union ibv_gid *destination)
 {
+	uint64_t merit;
 	int index;
 
 	if (dev == NULL || destination == NULL)
@@ -314,7 +315,7 @@ prdma_route(struct prdma_device *dev, uint8_t port, const union ibv_gid *destina
 		return -EINVAL;
 	if (dev->ops.route == NULL)
 		return REFUSE_UNSUPPORTED(dev);
-	index = dev->ops.route(dev, port, destination);
+	index = dev->ops.route(dev, port, destination, &merit);
 	if (index < 0)
 		return REFUSE(ENETUNREACH,
 			      "%s: no route to %s: give port %u an address or a gateway for it",

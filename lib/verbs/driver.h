@@ -285,8 +285,10 @@ struct prdma_driver_ops {
 	/* The index is below gid_count. It returns false for an empty entry, and must not block. */
 	bool (*query_gid)(struct prdma_device *dev, uint8_t port, unsigned int index,
 			  union ibv_gid *gid);
-	/* The index of a GID to send from, or -1. */
-	int (*route)(struct prdma_device *dev, uint8_t port, const union ibv_gid *destination);
+	/* The index of a GID to send from, or -1. Of two ports, that of more merit is the better.
+	 */
+	int (*route)(struct prdma_device *dev, uint8_t port, const union ibv_gid *destination,
+		     uint64_t *merit);
 	int (*query_pkey)(struct prdma_device *dev, uint8_t port, unsigned int index, __be16 *pkey);
 	/*
 	 * alloc_stats is asked for the device and each port at registration, and may leave *set
@@ -411,8 +413,7 @@ void prdma_raise_srq_event(struct prdma_srq *srq, enum ibv_event_type type);
 /* Tells every context, taking each one's lock. The port is 0 for the device as a whole. */
 void prdma_raise_port_event(struct prdma_device *dev, uint8_t port, enum ibv_event_type type);
 
-/* A driver calls this after each poll of lane 0, with no lock held. Returns whether anything ran.
- */
+/* After each poll of a port's first lane, with no lock held. Returns whether anything ran. */
 static inline bool
 prdma_run_services(struct prdma_device *dev, uint64_t now)
 {
@@ -433,6 +434,9 @@ struct prdma_mad_addressee prdma_mad_addressee(const void *mad, uint32_t length)
 
 /* One of those has gone, and so have its connections. The caller holds no lock. */
 void prdma_peer_departed(struct prdma_device *dev, uint8_t tag);
+
+/* A port has been unplugged, but not the last. The caller holds no lock. */
+void prdma_port_removed(struct prdma_device *dev, uint8_t port);
 
 static inline uint32_t
 prdma_tag_id(const struct prdma_device *dev, uint32_t id)

@@ -113,6 +113,9 @@ prdma_post_send_mbufs(struct prdma_qp *qp, struct ibv_send_wr *wr, struct rte_mb
 {
 	struct ibv_send_wr *ignored;
 
+	if (bad_wr == NULL && unlikely(wr != NULL && wr->next != NULL))
+		return REFUSE(EINVAL,
+			      "a list with mbufs needs bad_wr, to tell which stay the caller's");
 	if (bad_wr == NULL)
 		bad_wr = &ignored;
 	if (likely(mbufs != NULL && qp->obj.dev->ops.post_send_mbufs != NULL))

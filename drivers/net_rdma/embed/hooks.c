@@ -12,13 +12,16 @@
 #include "embed/hooks.h"
 #include "link/ethdev.h"
 
+#define LONGEST_WAIT_FOR_EAL MILLISECONDS(100)
+
 struct lane_hook {
 	LIST_ENTRY(lane_hook) link;
-	struct lane *lane;
+	struct lane *lane; /* NULL in a callback that has outlived its device */
 	uint16_t rx_queue; /* PRDMA_NO_QUEUE for a service */
 	uint16_t tx_queue;
 	const struct rte_eth_rxtx_callback *callback;
 	uint32_t service_id;
+	atomic_bool running;
 };
 
 static uint16_t
@@ -27,6 +30,8 @@ run_callback(uint16_t port_id __rte_unused, uint16_t queue __rte_unused, struct 
 {
 	const struct lane_hook *hook = arg;
 
+	if (unlikely(hook->lane == NULL))
+		return count;
 	count = embed_input(hook->lane, pkts, count);
 	if (hook->tx_queue != PRDMA_NO_QUEUE)
 		embed_run(hook->lane, hook->tx_queue);
@@ -37,12 +42,15 @@ run_callback(uint16_t port_id __rte_unused, uint16_t queue __rte_unused, struct 
 static int32_t
 run_service(void *arg)
 {
-	const struct lane_hook *hook = arg;
-	struct lane *lane = hook->lane;
-	int moved = hook->tx_queue != PRDMA_NO_QUEUE ?
-			    embed_run(lane, hook->tx_queue) :
-			    prdma_poll_lane(&lane->dev->core, lane->index);
+	struct lane_hook *hook = arg;
+	struct lane *lane;
+	int moved;
 
+	atomic_store(&hook->running, true);
+	lane = hook->lane;
+	moved = hook->tx_queue != PRDMA_NO_QUEUE ? embed_run(lane, hook->tx_queue) :
+						   prdma_poll_lane(&lane->dev->core, lane->index);
+	atomic_store_explicit(&hook->running, false, memory_order_release);
 	return moved != 0 ? 0 : -EAGAIN;
 }
 
@@ -92,21 +100,41 @@ install_service(struct lane_hook *hook)
 }
 
 static void
-uninstall(struct lane_hook *hook)
+uninstall_service(struct lane_hook *hook)
+{
+	uint64_t give_up_at = system_time(CLOCK_MONOTONIC) + LONGEST_WAIT_FOR_EAL;
+
+	rte_service_component_runstate_set(hook->service_id, 0);
+	/* The EAL takes a service to be active for ever on a core from which it was unmapped. */
+	while (rte_service_may_be_active(hook->service_id) == 1 &&
+	       system_time(CLOCK_MONOTONIC) < give_up_at)
+		sched_yield();
+	while (atomic_load(&hook->running))
+		sched_yield();
+	rte_service_component_unregister(hook->service_id);
+	prdma_mem_free(hook);
+}
+
+static void
+uninstall_callback(struct lane_hook *hook)
 {
 	uint16_t port_id = hook->lane->port->ethdev->id;
 
-	if (hook->callback == NULL) {
-		rte_service_component_runstate_set(hook->service_id, 0);
-		while (rte_service_may_be_active(hook->service_id) == 1)
-			sched_yield();
-		rte_service_component_unregister(hook->service_id);
-	} else if (rte_eth_dev_is_valid_port(port_id) &&
-		   rte_eth_remove_rx_callback(port_id, hook->rx_queue, hook->callback) == 0) {
-		rte_free((void *)(uintptr_t)hook->callback);
+	/* Ethdev keeps the callbacks of a port that is closed, and runs them for its next one. */
+	if (!rte_eth_dev_is_valid_port(port_id) ||
+	    rte_eth_remove_rx_callback(port_id, hook->rx_queue, hook->callback) != 0) {
+		hook->lane = NULL;
+		return;
 	}
-	LIST_REMOVE(hook, link);
+	rte_free((void *)(uintptr_t)hook->callback);
 	prdma_mem_free(hook);
+}
+
+static void
+uninstall(struct lane_hook *hook)
+{
+	LIST_REMOVE(hook, link);
+	(hook->callback != NULL ? uninstall_callback : uninstall_service)(hook);
 }
 
 static int
@@ -233,7 +261,8 @@ prdma_net_add_service(struct prdma_device *core, unsigned int index, uint16_t tx
 				      "is embedded, so its service needs a tx_queue" :
 				      "has queues of its own: give PRDMA_NO_QUEUE");
 	ret = add_hook(&hook, install_service);
-	*service_id = hook.service_id;
+	if (ret == 0)
+		*service_id = hook.service_id;
 	return ret;
 }
 

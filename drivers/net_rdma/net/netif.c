@@ -97,16 +97,16 @@ reach(const struct netif *netif, const struct local_address *from, const struct 
 }
 
 int
-netif_choose_source(const struct netif *netif, const struct ip_address *to)
+netif_choose_source(const struct netif *netif, const struct ip_address *to, unsigned int *best)
 {
-	unsigned int best = 0;
 	int chosen = -1;
 
+	*best = 0;
 	for (unsigned int i = 0; i < netif->address_count; i++) {
 		unsigned int score = reach(netif, &netif->addresses[i], to);
 
-		if (score > best) {
-			best = score;
+		if (score > *best) {
+			*best = score;
 			chosen = (int)i;
 		}
 	}

@@ -44,8 +44,8 @@ bool netif_has_version_of(const struct netif *netif, const struct ip_address *ip
 const struct ip_address *netif_next_hop(const struct netif *netif, const struct local_address *from,
 					const struct ip_address *to);
 
-/* The index of the address that best reaches a host or a group, or -1. */
-int netif_choose_source(const struct netif *netif, const struct ip_address *to);
+/* The index of the address that best reaches a host or a group, or -1; and how well. */
+int netif_choose_source(const struct netif *netif, const struct ip_address *to, unsigned int *best);
 
 /* neighbour_fix(), on each VLAN where the address is a neighbour. */
 int netif_fix_neighbour(struct netif *netif, const struct ip_address *ip,

@@ -10,12 +10,18 @@ enum {
 	CNP_PRIORITY = 6 /* on a VLAN, as a ConnectX has it */
 };
 
+#define LATEST_NEWS MILLISECONDS(100)
+
+static const struct deth *
+deth_of(const struct packet *pkt)
+{
+	return (const void *)(pkt->bth + 1);
+}
+
 static uint32_t
 sender_of(const struct net_qp *qp, const struct packet *pkt)
 {
-	const struct deth *deth = (const void *)(pkt->bth + 1);
-
-	return (pkt->flags & HAS_DETH) ? rte_be_to_cpu_32(deth->source_qpn) & QPN_MASK :
+	return (pkt->flags & HAS_DETH) ? rte_be_to_cpu_32(deth_of(pkt)->source_qpn) & QPN_MASK :
 					 template_dest_qpn(&qp->path.header);
 }
 
@@ -56,6 +62,8 @@ congestion_seen(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	/* Slowing the sender of an ACK or a CNP would relieve nothing. */
 	if ((pkt->flags & HAS_PAYLOAD) == 0 && (pkt->flags & IS_REQUEST) == 0)
 		return;
+	if ((pkt->flags & HAS_DETH) && rte_be_to_cpu_32(deth_of(pkt)->qkey) != qp->qkey)
+		return;
 	if (!takes_part(qp) || lane->now < qp->pace.notify_at || !send_cnp(lane, qp, pkt))
 		return;
 	qp->pace.notify_at = lane->now + MICROSECONDS(lane->dev->config.cnp_interval);
@@ -65,7 +73,11 @@ congestion_seen(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 void
 congestion_notified(struct net_qp *qp)
 {
-	qp_count(qp, takes_part(qp) ? STAT_RP_CNP_HANDLED : STAT_RP_CNP_IGNORED, 1);
-	if (takes_part(qp))
+	/* Any host can send one to a UD QP, which at least must have been sending. */
+	bool heeded = takes_part(qp) &&
+		      (qp->service != SERVICE_UD || qp->lane->now - qp->req.sent_at < LATEST_NEWS);
+
+	qp_count(qp, heeded ? STAT_RP_CNP_HANDLED : STAT_RP_CNP_IGNORED, 1);
+	if (heeded)
 		pace_slow_down(qp);
 }

@@ -7,6 +7,7 @@
 #include "drivers/net_rdma/frames.h"
 #include "lib/cm/side.h"
 #include "sim/script.h"
+#include "verbs/driver.h"
 
 enum {
 	LANES = 2
@@ -173,4 +174,32 @@ Test(several_ports_cm, a_listener_hears_both_ports, .init = connect_to_second_po
 		side_expect(&client, REJECTED);
 		side_clear(&client);
 	}
+}
+
+static void
+open_with_a_gateway_on_the_first(void)
+{
+	sim_start(1);
+	sim_add_two_port_node(1, "mad=1,addr=198.51.100.1/24,gateway=198.51.100.9");
+	client.end = *endpoint_open(first, NULL);
+	side_clear(&client);
+	client.channel = prdma_cm_create_channel(first->ctx);
+	side_open(&server, "");
+}
+
+Test(several_ports_cm, an_id_takes_the_nearest_port_which_needs_no_other_polled,
+     .init = open_with_a_gateway_on_the_first, .fini = sides_stop)
+{
+	first->stopped = true;
+	side_listen(&server, RDMA_PS_TCP, "0.0.0.0", SERVER_PORT, 0);
+	side_resolve(&client, RDMA_PS_TCP, "192.0.2.3", SERVER_PORT);
+	cr_assert_eq(route_of(client.id).port_num, 2);
+	side_connect(&client, NULL);
+	side_expect(&server, CONNECT_REQUEST);
+
+	prdma_port_removed(first->dev, 1);
+	side_expect_nothing(&client);
+	prdma_port_removed(first->dev, 2);
+	side_expect(&client, DEVICE_REMOVAL);
+	first->stopped = false;
 }

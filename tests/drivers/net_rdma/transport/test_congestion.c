@@ -181,6 +181,11 @@ Test(congestion, a_marked_datagram_slows_its_sender)
 	sim_settle();
 	cr_assert_eq(endpoint_stat(a, "rp_cnp_handled"), 1);
 	cr_assert_eq(endpoint_stat(a, "np_cnp_sent"), 0, "a marked CNP is not answered");
+
+	sim.filter = NULL;
+	sim_run_for(SECONDS(1));
+	script_inject(cnp_for_a());
+	cr_assert_eq(endpoint_stat(a, "rp_cnp_ignored"), 1, "it has long been silent");
 }
 
 Test(congestion, without_ecn_nothing_is_marked_and_cnps_are_ignored)

@@ -173,6 +173,7 @@ Test(posted_mbuf, one_that_is_refused_stays_the_callers, .init = pair_connect)
 		rte_pktmbuf_chain(mbufs[2], CHAIN(0, 1));
 	expect_refusal(post_with(request(a, b, IBV_WR_SEND, 0), mbufs[2]), EINVAL,
 		       "more than 31 segments");
-	expect_refusal(prdma_post_send_mbufs(a->qp, list, NULL, NULL), EINVAL, "mbufs");
+	expect_refusal(prdma_post_send_mbufs(a->qp, list, NULL, &bad), EINVAL, "mbufs");
+	expect_refusal(prdma_post_send_mbufs(a->qp, list, mbufs, NULL), EINVAL, "needs bad_wr");
 	rte_pktmbuf_free(mbufs[2]);
 }
