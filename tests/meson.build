@@ -58,12 +58,15 @@ foreach sanitizer, macro : {'address': 'TEST_WITH_ASAN', 'thread': 'TEST_WITH_TS
     endif
 endforeach
 
+# See support/sanitizers.c.
+wrap_alarms = get_option('b_sanitize').contains('thread') ? ['-Wl,--wrap=rte_eal_alarm_set'] : []
+
 unit = executable('unit', unit_sources,
         c_args: unit_args,
         c_pch: '../lib/pch/intrinsics.h',
         # Optimising the tests themselves takes longer than it saves.
         override_options: ['optimization=0'],
-        link_args: [wrap_allocators, link_drivers],
+        link_args: [wrap_allocators, wrap_alarms, link_drivers],
         dependencies: [mimic_dep, prdma_internal_dep, criterion, zlib, pcap])
 # Each test spends a while asleep in the EAL's start-up, so two cores have room for six.
 test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)

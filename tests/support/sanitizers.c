@@ -9,6 +9,7 @@
 
 #include <criterion/criterion.h>
 #include <criterion/hooks.h>
+#include <rte_alarm.h>
 
 /* The sanitizers' libraries look these up, and no header declares them all. */
 const char *__asan_default_options(void);
@@ -51,6 +52,27 @@ __lsan_is_turned_off(void)
 {
 	return is_runner;
 }
+
+#ifdef TEST_WITH_TSAN
+void AnnotateIgnoreWritesBegin(const char *file, int line);
+void AnnotateIgnoreWritesEnd(const char *file, int line);
+typeof(rte_eal_alarm_set) __real_rte_eal_alarm_set, __wrap_rte_eal_alarm_set;
+
+/*
+ * The EAL allocates a record of each alarm, and frees it on another thread. ThreadSanitizer sees
+ * those two calls, but not the spinlock that orders them. The callbacks are checked as usual.
+ */
+int
+__wrap_rte_eal_alarm_set(uint64_t microseconds, rte_eal_alarm_callback callback, void *arg)
+{
+	int ret;
+
+	AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+	ret = __real_rte_eal_alarm_set(microseconds, callback, arg);
+	AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+	return ret;
+}
+#endif
 
 #if defined(TEST_WITH_TSAN) && defined(__x86_64__)
 /*
