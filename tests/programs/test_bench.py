@@ -6,15 +6,23 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
-from harness import CPUS, case, expect, expect_refusal, lack, main, program, run, serial_case
+from harness import (CPUS, HERE, case, expect, expect_refusal, lack, main, program, run,
+                     serial_case)
 
 QUICK = ["--pairs", "1", "--seconds", "0.01"]
 
 
 def bench(*options: str) -> list[str]:
     return [program("bench"), *options] if os.path.exists(program("bench")) else lack("ISA-L")
+
+
+def compare(*options: str) -> list[str]:
+    build = Path(bench()[0]).parents[1]
+    return [str(HERE / "../../apps/bench/compare/compare.py"), f"--build={build}", *options]
 
 
 def samples_of(*options: str) -> dict:
@@ -34,6 +42,7 @@ def check_rows(*patterns: str) -> dict:
 def measures_every_row() -> None:
     rows = check_rows()
     assert list(rows) == re.findall(r"^  (\w\S+)$", run(bench("--help")).stdout, re.MULTILINE)
+    assert set(rows) <= set(run(compare("--help")).stdout.split())
     for name in "write-latency", "memif-send-latency":
         for sample in rows[name]["ours"] + rows[name]["baseline"]:
             assert sample["value"] <= sample["p99"] <= sample["p99.9"]
@@ -77,6 +86,35 @@ def telemetry_row_leaves_no_files() -> None:
 
     os.environ["TMPDIR"] = "absent"
     expect_refusal(bench("write-telemetry"), "cannot make absent/.*set TMPDIR")
+
+
+@serial_case
+def a_run_becomes_tables_and_charts() -> None:
+    done = run(compare("--json", "--pairs=3", "--seconds=0.003", "cycles-*", "copy-icrc-4096"))
+    expect(r"^\[3/3, \d+ s\] copy-icrc-4096$", done.stderr)
+    result = json.loads(done.stdout)
+    cycles, _, kernel = result["rows"]
+    ratios = sorted(b / a for a, b in zip(kernel["ours"]["samples"], kernel["baseline"]["samples"]))
+    assert [kernel["ratio"][key] for key in ("min", "median", "max")] == ratios
+    assert kernel["verdict"] == ("met" if ratios[1] >= 1.5 else "MISSED")
+
+    # 100 Gb/s is 2.99 million frames of 4096 B a second, which is one lcore at this cost.
+    cycles["ours"]["details"]["sender"] = result["setting"]["tsc_hz"] / 2.992e6
+    points = [{"at": at, "median": 5, "min": 4, "max": 6} for at in (0.1, 1)]
+    result["rows"].append({"name": "sweep-loss", "unit": "Gb/s",
+                           "curves": {"WRITE": points, "lossless": points}})
+    Path("run.json").write_text(json.dumps(result))
+    before = Path(shutil.copy(HERE / "../../doc/performance.md", ".")).read_text()
+    done = run(compare("--from=run.json", "--write-doc", "--doc=."))
+    expect(r"^copy-icrc-4096 +[\d.,]+ ns .*x as fast \(.*>=1.5x +(met|MISSED)$", done.stdout)
+    expect("left as they were, for lack of rows: ring, .*parts", done.stderr)
+    after = Path("performance.md").read_text()
+    expect(r"^\| 4096 B \| sender \| [\d,]+ \| 1.0 \| 4.0 \|$", after)
+    assert before.split("<!-- bench: cycles")[0] == after.split("<!-- bench: cycles")[0]
+    assert len(ElementTree.parse("sweep-loss.svg").findall("{*}circle")) == 4
+
+    expect_refusal(compare("speed"), 'no row matches "speed"')
+    expect_refusal(compare("--from=performance.md"), "is not what --json prints")
 
 
 main()

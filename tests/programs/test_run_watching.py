@@ -174,12 +174,17 @@ def verbose_says_why_a_call_was_refused():
 
 
 @serial_case
-def the_benchmark_prints_every_row():
-    tool("ib_write_lat")
-    output = run([str(HERE / "../../apps/bench/verbs.py"), str(Path(program("bench")).parents[1]),
-                  "--runs=1", "--idle-seconds=0.1", "--iterations=20"]).stdout
-    for row in "open-device", "idle-cpu", "idle-resident", "ib_write_lat":
-        expect(rf"^{row} +[\d.]+ \S+ +\([\d.-]+\) +< [\d.]+ +(met|missed)$", output)
+def the_benchmark_reads_the_stock_programs():
+    tool("ib_send_lat")
+    tool("ucx_perftest")
+    output = run([str(HERE / "../../apps/bench/compare/compare.py"), "--json", "--pairs=1",
+                  "--build", str(Path(program("bench")).parents[1]), "--seconds=0.003",
+                  "run-latency-shm", "open-device", "idle-cpu", "idle-resident"]).stdout
+    latency, opening, _, resident = json.loads(output)["rows"]
+    ours, ucx = latency["ours"], latency["baseline"]
+    assert 0 < ours["median"] <= ours["details"]["p99"] <= ours["details"]["p99.9"]
+    assert latency["ratio"]["median"] == ours["median"] / ucx["median"]
+    assert opening["ours"]["median"] > 0 and resident["ours"]["median"] > 0
 
 
 main()

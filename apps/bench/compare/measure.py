@@ -1,0 +1,154 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""Takes the samples of each kind of row."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+import programs
+from figures import Json, Sample, judge, spread
+from machines import PATIENCE_SECONDS, Guest, Host, output_of
+from rows import NATIVE, RXE, UCX_SHM, UCX_TCP, Row, Sweep
+
+NATIVE_PAIRS = 7
+PAIRS = 5
+# A process starts cold, so it runs for longer than prdma-bench does.
+PROGRAM_TIME_FACTOR = 3
+IDLE_TIME_FACTOR = 7
+SWEEP_TIME_FACTOR = 1 / 3
+OURS = "prdma"
+
+Contender = Callable[[], Sample]
+
+
+@dataclass
+class Bench:
+    build: Path
+    scratch: Path
+    pairs: int | None
+    seconds: float
+    ours_only: bool
+    setting: Json = field(default_factory=dict)
+    allocations: Sample = field(default_factory=lambda: {"value": 0, "messages": 0})
+    stage: str = ""
+
+    def tell(self, step: str = "") -> None:
+        """Shows progress: on a terminal in one line that is rewritten, and elsewhere by stage."""
+        if sys.stderr.isatty():
+            print(f"\r\x1b[K{self.stage} {step}\r", end="", file=sys.stderr, flush=True)
+        elif not step and self.stage:
+            print(self.stage, file=sys.stderr, flush=True)
+
+    def native(self, name: str, pairs: int, seconds: float, *options: str) -> Json:
+        argv = [str(self.build / "apps/prdma-bench"), "--json", f"--pairs={pairs}",
+                f"--seconds={max(seconds, 0.001)}", *options, name]
+        lines: list[Json] = [json.loads(line) for line in
+                             output_of(argv, PATIENCE_SECONDS + 20 * pairs * seconds).splitlines()]
+        self.setting |= lines[0]
+        for line in lines[2:]:
+            for key, count in line["ours"][0].items():
+                self.allocations[key] += count
+        return lines[1]
+
+
+def native_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
+    for row in rows:
+        if row.name == "allocations":
+            if bench.allocations["messages"] == 0:
+                bench.native("write-rate", 1, bench.seconds, "--ours-only")
+            yield judge(row, "calls", [bench.allocations], [])
+            continue
+        line = bench.native(row.name, bench.pairs or NATIVE_PAIRS, bench.seconds,
+                            *["--ours-only"] * bench.ours_only)
+        yield judge(row, line["unit"], line["ours"], line["baseline"])
+
+
+def take_turns(bench: Bench, rows: list[Row], make: Callable[[str], Contender]) -> Iterator[Json]:
+    """Measures rows of one work. Each round runs ours and then each of the others."""
+    bench.tell("trial runs")
+    names = [OURS, *(row.against for row in rows if row.against and not bench.ours_only)]
+    contenders = {name: make(name) for name in names}
+    samples: dict[str, list[Sample]] = {name: [] for name in names}
+    for turn in range(bench.pairs or PAIRS):
+        for name, contender in contenders.items():
+            bench.tell(f"round {turn + 1}: {name}")
+            samples[name].append(contender())
+    for row in rows:
+        yield judge(row, programs.WORKS[row.work].unit, samples[OURS], samples.get(row.against, []))
+
+
+def idle_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    columns = {"open-device": ("ms", 1e3), "idle-cpu": ("%", 100),
+               "idle-resident": ("MiB", 1 / 1024)}
+    argv = ["taskset", "-c", f"{host.client_cpu},{host.server_cpu}", *host.launcher,
+            str(bench.build / "apps/prdma-bench-idle"),
+            str(int(bench.seconds * IDLE_TIME_FACTOR * 1e6))]
+    runs = [dict(zip(columns, map(float, output_of(argv).split())))
+            for _ in range(bench.pairs or PAIRS)]
+    for row in rows:
+        unit, factor = columns[row.name]
+        yield judge(row, unit, [{"value": run[row.name] * factor} for run in runs], [])
+
+
+def host_contender(bench: Bench, host: Host, work: programs.Work, name: str) -> Contender:
+    seconds = bench.seconds * PROGRAM_TIME_FACTOR
+    if name == NATIVE:
+        return lambda: dict(bench.native(work.native, 1, seconds, "--ours-only")["ours"][0])
+    if name == OURS:
+        return programs.tuned(work, [programs.perftest(host, work, host.launcher, [])], seconds)
+    # With "sm", UCX has the kernel copy a long message, which is not always the quicker way.
+    choices = {UCX_TCP: ["tcp"], UCX_SHM: ["sm", "posix"] if work.unit == "Gb/s" else ["sm"]}
+    return programs.tuned(work, [programs.ucx(host, work, transports, bench.scratch)
+                                 for transports in choices[name]], seconds)
+
+
+def host_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
+    host = Host(bench.build)
+    if any(row.work != "idle" for row in rows):
+        programs.verify_path(host, host.launcher, host.address)
+    for work, group in groupby(rows, lambda row: row.work):
+        if work == "idle":
+            yield from idle_rows(bench, host, list(group))
+        else:
+            yield from take_turns(bench, list(group), lambda name: host_contender(
+                bench, host, programs.WORKS[work], name))
+
+
+def guest_contender(bench: Bench, guest: Guest, work: programs.Work, name: str) -> Contender:
+    launcher, device = (([], ["-d", "rxe0", "-x", "1"]) if name == RXE else
+                        (guest.launcher, ["-d", "prdma0"]))
+    # Soft-RoCE makes a system call for each post, so lists may suit it. Both may use them.
+    choices: list[list[str]] = [[], programs.POST_LISTS] if work.unit == "Mmsg/s" else [[]]
+    return programs.tuned(work, [programs.perftest(guest, work, launcher, device + options)
+                                 for options in choices], bench.seconds * PROGRAM_TIME_FACTOR)
+
+
+def guest_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
+    bench.tell("booting the guest")
+    with closing(Guest(bench.build, bench.scratch)) as guest:
+        guest.await_boot()
+        programs.verify_path(guest, [], guest.address)
+        programs.verify_path(guest, guest.launcher, "127.0.0.1")
+        for row in rows:
+            for result in take_turns(bench, [row], lambda name: guest_contender(
+                    bench, guest, programs.WORKS[row.work], name)):
+                yield result | {"emulated": True}
+
+
+def sweep_curves(bench: Bench, sweep: Sweep) -> Json:
+    curves = {label: list[Json]() for label in (*sweep.curves.values(), sweep.baseline)}
+    for value in sweep.values:
+        bench.tell(f"at {value:g}")
+        for index, (name, label) in enumerate(sweep.curves.items()):
+            line = bench.native(name, bench.pairs or PAIRS, bench.seconds * SWEEP_TIME_FACTOR,
+                                f"--{sweep.option}={value}", *["--ours-only"] * (index > 0))
+            for curve, samples in (label, line["ours"]), (sweep.baseline, line["baseline"]):
+                if samples:
+                    curves[curve].append({"at": value, **spread([s["value"] for s in samples])})
+    return {"name": sweep.name, "unit": line["unit"], "curves": curves}

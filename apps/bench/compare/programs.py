@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""Debian's benchmark programs, unmodified, and how to read them."""
+
+import math
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from figures import Failure, Sample
+from machines import Machine, tcp_listens
+
+LIST = 32
+POST_LISTS = ["-l", str(LIST), "-Q", str(LIST), "-I", "8"]
+PERCENTILES = {"value": 50, "p99": 99, "p99.9": 99.9}
+TRIAL_COUNT = 16 * LIST
+# It also keeps perftest's table of time stamps small.
+MOST_COUNT = 1 << 23
+
+
+@dataclass(frozen=True)
+class Work:
+    perftest: str
+    size: int
+    unit: str
+    native: str  # the row of prdma-bench that does the same
+    options: tuple[str, ...] = ()
+
+    @property
+    def is_latency(self) -> bool:
+        return self.unit == "us"
+
+    def from_rate(self, mega_messages: float) -> Sample:
+        return {"value": mega_messages * (self.size * 8 / 1e3 if self.unit == "Gb/s" else 1)}
+
+    def seconds_each(self, sample: Sample) -> float:
+        if self.is_latency:
+            return 2 * sample["value"] / 1e6
+        return self.from_rate(1e-6)["value"] / sample["value"]
+
+
+WORKS = {
+    "latency": Work("ib_send_lat", 8, "us", "send-latency"),
+    "write-latency": Work("ib_write_lat", 2, "us", "write-latency"),
+    "rate": Work("ib_write_bw", 8, "Mmsg/s", "write-rate"),
+    "lists": Work("ib_write_bw", 8, "Mmsg/s", "write-rate", tuple(POST_LISTS)),
+    "bandwidth": Work("ib_write_bw", 64 << 10, "Gb/s", "write-bandwidth"),
+}
+
+# Runs so many messages.
+Program = Callable[[int], Sample]
+
+
+def perftest(machine: Machine, work: Work, launcher: list[str], options: list[str]) -> Program:
+    machine.need(work.perftest, "perftest")
+
+    def run(count: int) -> Sample:
+        # It times the CPU's clock first, and prints no usable figure if that was disturbed.
+        for _ in range(3):
+            port = machine.free_port()
+            argv = [*launcher, work.perftest, "-F", "-p", str(port), "-s", str(work.size),
+                    "-n", str(count), *([] if work.is_latency else ["-N"]), *work.options, *options]
+            table = machine.meet(argv, tcp_listens(port), [*argv, "127.0.0.1"])
+            line = re.search(rf"^ *{work.size} +{count} +(\d[\d.\s]*\d)", table, re.MULTILINE)
+            columns = [float(word) for word in line[1].split()] if line else []
+            # Least, most, median, mean, deviation, p99 and p99.9; or peak, mean and rate.
+            if work.is_latency and len(columns) == 7 and columns[2] > 0:
+                return dict(zip(PERCENTILES, (columns[2], *columns[5:])))
+            if not work.is_latency and len(columns) == 3 and columns[2] > 0:
+                return work.from_rate(columns[2])
+        raise Failure(f"{work.perftest} printed no figures:\n{table}")
+
+    return run
+
+
+def ucx(machine: Machine, work: Work, transports: str, scratch: Path) -> Program:
+    machine.need("ucx_perftest", "ucx-utils")
+
+    def run(count: int) -> Sample:
+        # A test gives one percentile, so latency takes three.
+        ranks = PERCENTILES if work.is_latency else {"value": 50}
+        count //= len(ranks)
+        batch = scratch / "ucx-tests"
+        batch.write_text("".join(
+            f"{key} -t {'tag_lat' if work.is_latency else 'tag_bw'} -s {work.size} -n {count} "
+            f"-w {count // 10} -R {rank}\n" for key, rank in ranks.items()))
+        port = machine.free_port()
+        argv = ["env", f"UCX_TLS={transports}", "UCX_NET_DEVICES=lo", "ucx_perftest",
+                "-p", str(port), "-b", str(batch), "-f", "-v"]
+        table = machine.meet(argv, tcp_listens(port), [*argv, "127.0.0.1"])
+        # The name, the count, the percentile, and so on to the overall rate.
+        lines = {cells[0]: cells for cells in (line.split(",") for line in table.splitlines())}
+        if not ranks.keys() <= lines.keys():
+            raise Failure(f"ucx_perftest printed no figures:\n{table}")
+        if work.is_latency:
+            return {key: float(lines[key][2]) for key in ranks}
+        return work.from_rate(float(lines["value"][-1]) / 1e6)
+
+    return run
+
+
+def tuned(work: Work, settings: list[Program], seconds: float) -> Callable[[], Sample]:
+    """The quickest of a contender's settings, with the count of messages that takes so long."""
+    def count_for(sample: Sample) -> int:
+        count = math.ceil(seconds / work.seconds_each(sample) / LIST) * LIST
+        return min(max(count, TRIAL_COUNT), MOST_COUNT)
+
+    trials = [(program(TRIAL_COUNT), program) for program in settings]
+    # So few messages say little, as the program is cold throughout.
+    trials = [(program(count_for(sample)), program) for sample, program in trials]
+    sample, best = min(trials, key=lambda trial: work.seconds_each(trial[0]))
+
+    def run() -> Sample:
+        nonlocal sample
+        sample = best(count_for(sample))
+        return sample
+
+    return run
+
+
+def verify_path(machine: Machine, launcher: list[str], address: str) -> None:
+    """perftest never looks at its data. rping compares what it SENDs for, READs and WRITEs."""
+    machine.need("rping", "rdmacm-utils")
+    port = machine.free_port()
+    argv = [*launcher, "rping", "-a", address, "-p", str(port), "-V", "-C", "20", "-S", "65535"]
+    lister = shlex.quote(machine.prdma) + " res" if launcher else "rdma resource"
+    machine.meet([*argv, "-s"], f"{lister} show cm_id 2>/dev/null | grep -q LISTEN", [*argv, "-c"])

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# Copyright(c) 2026 The prdma authors
+
+"""What the benchmark compares, and the targets. doc/performance.md has the method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a pair of figures becomes the one that is judged."""
+
+    of: Callable[[float, float], float]
+    suffix: str
+    less_is_better: bool = False
+
+
+COST = Scale(lambda ours, other: ours / other, "x", less_is_better=True)
+GAIN = Scale(lambda ours, other: ours / other, "x")
+SPEEDUP = Scale(lambda ours, other: other / ours, "x as fast")
+SHARE = Scale(lambda ours, other: 100 * ours / other, "%")
+EXTRA = Scale(lambda ours, other: ours - other, " ns more", less_is_better=True)
+# For a figure that stands alone, and is judged in its own unit.
+AT_MOST = Scale(lambda ours, _: ours, "", less_is_better=True)
+AT_LEAST = Scale(lambda ours, _: ours, "")
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    against: str
+    scale: Scale
+    must: float | None = None
+    aim: float | None = None
+    # Rows of one work are measured together, with their contenders taking turns.
+    work: str = ""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A chart: rows of prdma-bench at several values of one of its options."""
+
+    name: str
+    title: str
+    option: str
+    values: list[float]
+    curves: dict[str, str]  # the label of each row
+    baseline: str  # the label of the first row's baseline
+
+
+FLOOR = "the floor"
+NATIVE = "native"
+UCX_TCP = "UCX, TCP"
+UCX_SHM = "UCX, shared memory"
+RXE = "Soft-RoCE"
+
+
+def beside_the_floor(prefix: str) -> list[Row]:
+    return [
+        *(Row(f"{prefix}{op}-latency", f"8 B {op.upper()} latency", FLOOR, COST, 1.7, 1.25)
+          for op in ("write", "send")),
+        *(Row(f"{prefix}{op}-rate", f"8 B {op.upper()} rate", FLOOR, SHARE, 60, 85)
+          for op in ("write", "send")),
+        *(Row(f"{prefix}{op}-bandwidth", f"64 KiB {op.upper()}", FLOOR, GAIN, 1.1, 1.5)
+          for op in ("write", "read", "send")),
+    ]
+
+
+LATENCY = "`ib_send_lat`, 8 B"
+RATE = "`ib_write_bw`, 8 B"
+BANDWIDTH = "`ib_write_bw`, 64 KiB"
+
+# Each section is a table of doc/performance.md.
+SECTIONS = {
+    "ring": beside_the_floor(""),
+    "memif": beside_the_floor("memif-"),
+    "loss": [
+        Row(f"{op}-loss-{loss}", f"64 KiB {op.upper()}, {loss}% lost", "lossless", SHARE, must, aim)
+        for op in ("write", "read") for loss, must, aim in ((0.1, 85, 97), (1, 50, 85))
+    ],
+    "scale": [
+        Row("active-qps", "10,000 active QPs, 1 WRITE a turn", "16 QPs", SHARE, 50, 80),
+        Row("active-qps-batched", "10,000 active QPs, 16 a turn", "16 QPs", SHARE, 50, 80),
+        Row("idle-qps", "One QP among 60,000 idle", "alone", SHARE, 95),
+        Row("qp-memory", "Memory of a connected idle QP", "", AT_MOST, 2048, 1024),
+        *(Row(f"{kind.lower()}-{act}", f"{act.capitalize()} {article} {kind} among 100,000",
+              "among 10,000", COST, 1.5)
+          for article, kind in (("a", "QP"), ("an", "MR")) for act in ("create", "destroy")),
+    ],
+    "cycles": [
+        Row(f"cycles-{size}", f"A {size} B packet, on the busier side", "", AT_MOST)
+        for size in (4096, 1024)
+    ],
+    "parts": [
+        *(Row(f"copy-icrc-{size}", f"Copy and sum {size} B", "memcpy, ISA-L", SPEEDUP, must)
+          for size, must in ((64, None), (256, None), (1024, None), (4096, 1.5))),
+        Row("pass-through", "Pass a foreign packet", "the bare loop", EXTRA, 10),
+        Row("two-lanes", "8 B WRITE rate, two lanes", "one lane", GAIN, 1.8),
+        Row("connect-rounds", "Connect and disconnect", "", AT_LEAST, 20),
+        Row("write-telemetry", "8 B WRITE rate, ten queries a second", "between them", SHARE, 97),
+        Row("allocations", "Allocations while traffic flows", "", AT_MOST, 0),
+    ],
+    "run": [
+        Row("run-latency-native", LATENCY, NATIVE, COST, 1.5, work="latency"),
+        Row("run-latency-tcp", LATENCY, UCX_TCP, COST, 0.1, work="latency"),
+        Row("run-latency-shm", LATENCY, UCX_SHM, COST, aim=1, work="latency"),
+        Row("run-rate-native", RATE, NATIVE, SHARE, 70, work="rate"),
+        Row("run-rate-tcp", RATE, UCX_TCP, GAIN, 30, work="rate"),
+        Row("run-rate-shm", RATE, UCX_SHM, GAIN, aim=1.5, work="rate"),
+        Row("run-lists-native", f"{RATE}, in lists of 32", NATIVE, SHARE, work="lists"),
+        Row("run-bandwidth-native", BANDWIDTH, NATIVE, SHARE, 80, work="bandwidth"),
+        Row("run-bandwidth-tcp", BANDWIDTH, UCX_TCP, GAIN, 3, work="bandwidth"),
+        Row("run-bandwidth-shm", BANDWIDTH, UCX_SHM, GAIN, aim=1.2, work="bandwidth"),
+    ],
+    "process": [
+        Row("open-device", "Open the device", "", AT_MOST, 500, work="idle"),
+        Row("idle-cpu", "An idle open device's CPU", "", AT_MOST, 1, work="idle"),
+        Row("idle-resident", "Its resident memory", "", AT_MOST, 40, work="idle"),
+        Row("ib_write_lat", "`ib_write_lat`, 2 B", "", AT_MOST, 50, work="write-latency"),
+    ],
+    "guest": [
+        Row("guest-latency", f"{LATENCY}, emulated", RXE, SPEEDUP, 1, 5, work="latency"),
+        Row("guest-rate", f"{RATE}, emulated", RXE, GAIN, 1, 5, work="rate"),
+        Row("guest-bandwidth", f"{BANDWIDTH}, emulated", RXE, GAIN, 1, 5, work="bandwidth"),
+    ],
+}
+
+SIZES: list[float] = [8, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10]
+
+SWEEPS = [
+    Sweep("sweep-latency", "Latency one way, on net_ring", "size", SIZES,
+          {"write-latency": "WRITE", "send-latency": "SEND"}, FLOOR),
+    Sweep("sweep-bandwidth", "Bandwidth, on net_ring", "size", SIZES,
+          {"write-bandwidth": "WRITE", "read-bandwidth": "READ", "send-bandwidth": "SEND"}, FLOOR),
+    Sweep("sweep-loss", "Goodput of 64 KiB messages, on net_ring", "loss",
+          [0.01, 0.1, 0.3, 1, 2, 5], {"write-loss-1": "WRITE", "read-loss-1": "READ"}, "lossless"),
+]
+
+NAMES = [row.name for rows in SECTIONS.values() for row in rows] + [sweep.name for sweep in SWEEPS]
