@@ -27,6 +27,8 @@ const struct icrc_kernel *const icrc_kernels[] = {
 #ifdef RTE_ARCH_X86_64
 	&icrc_vpclmul_kernel,
 	&icrc_pclmul_kernel,
+#elif defined(RTE_ARCH_ARM64)
+	&icrc_pmull_kernel,
 #endif
 	&icrc_portable_kernel,
 	NULL,

@@ -6,21 +6,21 @@
 #define NET_RDMA_WIRE_ICRC_CLMUL_H
 
 /*
- * The ICRC by carry-less multiplication, for any width of x86 vector; icrc_weights.h has the
+ * The ICRC by carry-less multiplication, for vectors of any width; icrc_weights.h has the
  * mathematics. Up to ICRC_MAX_DISTANCE bytes, every word is multiplied by its own weight, so that
  * no product waits for another. Longer data is first folded down to that size.
  *
  * The file that includes this one gets begin_ipv4(), begin_ipv6(), sum() and copy(). It defines:
  *
  *	KERNEL_TARGET		the attribute that enables its instructions
- *	vector			a type that takes the operators ^, | and &
- *	load(), store()		at any alignment
- *	repeat(), widen()	a vector from 128 bits: in every lane, or followed by zeroes
- *	narrow()		the XOR of a vector's 128-bit lanes
+ *	vector, block		GCC vectors of 64-bit words: the widest, and one of 128 bits
+ *	repeat()		a vector with a block in every lane
+ *	narrow()		the XOR of a vector's lanes
  *	multiply()		in each lane, the XOR of the products of the two pairs of words
+ *	multiply_first()	the product of the first words of two blocks
  */
 
-#include <immintrin.h>
+#include <rte_branch_prediction.h>
 
 #include "wire/icrc_kernel.h"
 #include "wire/icrc_weights.h"
@@ -34,6 +34,16 @@
 
 _Static_assert(2 * STRIDE <= ICRC_MAX_DISTANCE, "what folding leaves must have weights");
 _Static_assert((int)ICRC_MASK_SIZE >= (int)ICRC_MAX_DISTANCE, "a short packet is masked whole");
+_Static_assert(STRIDE >= ICRC_IPV6_HEADERS, "of a long packet, only the first stride is masked");
+
+static KERNEL_INLINE vector
+load(const void *from)
+{
+	vector bytes;
+
+	memcpy(&bytes, from, WIDTH);
+	return bytes;
+}
 
 /* The vector with all but its last count bytes cleared. */
 static KERNEL_INLINE vector
@@ -51,10 +61,10 @@ take(struct icrc_stream stream, size_t offset)
 	vector bytes = load(stream.src + offset);
 
 	if (stream.copying) {
-		__asm__("" : "+x"(bytes));
-		store(stream.dst + offset, bytes);
+		__asm__("" : "+x"(bytes)); /* a vector register, on x86 and on Arm */
+		memcpy(stream.dst + offset, &bytes, WIDTH);
 	}
-	return bytes;
+	return stream.mask != NULL ? bytes | load(stream.mask + offset) : bytes;
 }
 
 /* As icrc_take(), for a size under eight that is not a constant. */
@@ -70,22 +80,19 @@ take_part_of_word(struct icrc_stream stream, size_t offset, size_t size)
 	return word;
 }
 
-static KERNEL_INLINE __m128i
+static KERNEL_INLINE block
 multiply_word(uint64_t word, uint64_t weight)
 {
-	return _mm_clmulepi64_si128(_mm_cvtsi64_si128((int64_t)word),
-				    _mm_cvtsi64_si128((int64_t)weight), 0x00);
+	return multiply_first((block){word}, (block){weight});
 }
 
 /* The remainder of 96 bits modulo P. */
 static KERNEL_INLINE uint32_t
-reduce(__m128i total)
+reduce(block total)
 {
-	const __m128i barrett =
-		_mm_set_epi64x(ICRC_BARRETT_DIVISOR, (int64_t)ICRC_BARRETT_RECIPROCAL);
-	const __m128i quotient = _mm_clmulepi64_si128(total, barrett, 0x00);
+	const block quotient = multiply_first(total, (block){ICRC_BARRETT_RECIPROCAL});
 
-	return _mm_extract_epi32(total ^ _mm_clmulepi64_si128(quotient, barrett, 0x10), 2);
+	return (total ^ multiply_first(quotient, (block){ICRC_BARRETT_DIVISOR}))[1];
 }
 
 /* No more than one vector, a word at a time. */
@@ -93,7 +100,7 @@ static KERNEL_INLINE uint32_t
 add_words(uint32_t crc, struct icrc_stream stream, size_t len)
 {
 	const uint64_t *weight = icrc_weights(len);
-	__m128i total = multiply_word(crc, *weight);
+	block total = multiply_word(crc, *weight);
 	size_t offset = 0;
 
 	for (; len - offset >= 8; offset += 8)
@@ -103,56 +110,80 @@ add_words(uint32_t crc, struct icrc_stream stream, size_t len)
 	return reduce(total);
 }
 
-/* Folds whole strides while more than one is left. Returns their products, and moves *offset. */
+/*
+ * The last vector may overlap the one before it. It is taken first, so that the bytes that the two
+ * share end up in dst as that one read and summed them.
+ */
 static KERNEL_INLINE vector
-fold(vector first, struct icrc_stream stream, size_t len, size_t *offset)
+weigh_last(struct icrc_stream stream, size_t len)
 {
-	const vector onward = repeat(_mm_loadu_si128((const void *)icrc_weights(STRIDE + 8)));
-	vector a = first;
+	const vector own = keep_last(take(stream, len - WIDTH), (len - 1) % WIDTH + 1);
+
+	return multiply(own, load(icrc_weights(WIDTH)));
+}
+
+/* For WIDTH < len <= ICRC_MAX_DISTANCE. */
+static KERNEL_INLINE uint32_t
+add_short(uint32_t crc, struct icrc_stream stream, size_t len)
+{
+	const uint8_t *weights = (const uint8_t *)icrc_weights(len);
+	vector total = weigh_last(stream, len);
+
+#pragma GCC unroll 16
+	for (size_t offset = WIDTH; offset < ICRC_MAX_DISTANCE - WIDTH; offset += WIDTH) {
+		if (len <= offset + WIDTH)
+			break;
+		total ^= multiply(take(stream, offset), load(weights + offset));
+	}
+	/* The call before this one may still be working out the crc, so it is used last. */
+	return reduce(narrow(total ^ multiply(take(stream, 0) ^ (vector){crc}, load(weights))));
+}
+
+/* Folds whole strides while more than one is left, and weighs what remains. */
+static KERNEL_INLINE uint32_t
+add_long(uint32_t crc, struct icrc_stream stream, size_t len)
+{
+	const uint64_t *stride_weights = icrc_weights(STRIDE + 8);
+	const vector onward = repeat((block){stride_weights[0], stride_weights[1]});
+	vector a = take(stream, 0) ^ (vector) { crc };
 	vector b = take(stream, WIDTH);
 	vector c = take(stream, 2 * WIDTH);
 	vector d = take(stream, 3 * WIDTH);
 	const uint8_t *weights;
-	size_t next;
+	size_t next = STRIDE;
+	vector total;
 
-	for (next = STRIDE; next < len - STRIDE; next += STRIDE) {
+	stream.mask = NULL;
+	total = weigh_last(stream, len);
+	do {
 		a = multiply(a, onward) ^ take(stream, next);
 		b = multiply(b, onward) ^ take(stream, next + WIDTH);
 		c = multiply(c, onward) ^ take(stream, next + 2 * WIDTH);
 		d = multiply(d, onward) ^ take(stream, next + 3 * WIDTH);
-	}
-	*offset = next;
+		next += STRIDE;
+	} while (next < len - STRIDE);
+
 	weights = (const uint8_t *)icrc_weights(len - next + STRIDE);
-	return multiply(a, load(weights)) ^ multiply(b, load(weights + WIDTH)) ^
-	       multiply(c, load(weights + 2 * WIDTH)) ^ multiply(d, load(weights + 3 * WIDTH));
+	for (size_t offset = 0; offset < STRIDE - WIDTH; offset += WIDTH)
+		if (next + offset < len - WIDTH)
+			total ^= multiply(take(stream, next + offset),
+					  load(weights + STRIDE + offset));
+	total ^= multiply(a, load(weights)) ^ multiply(b, load(weights + WIDTH)) ^
+		 multiply(c, load(weights + 2 * WIDTH)) ^ multiply(d, load(weights + 3 * WIDTH));
+	return reduce(narrow(total));
+}
+
+static KERNEL_INLINE uint32_t
+add_vectors(uint32_t crc, struct icrc_stream stream, size_t len)
+{
+	return likely(len <= ICRC_MAX_DISTANCE) ? add_short(crc, stream, len) :
+						  add_long(crc, stream, len);
 }
 
 static KERNEL_INLINE uint32_t
 add_stream(uint32_t crc, struct icrc_stream stream, size_t len)
 {
-	const uint8_t *weights;
-	vector first, last, total;
-	size_t offset = WIDTH;
-
-	if (len <= WIDTH)
-		return add_words(crc, stream, len);
-
-	/*
-	 * The last vector may overlap the one before it. It is copied first, so that the bytes that
-	 * the two share end up in dst as that one read and summed them.
-	 */
-	last = take(stream, len - WIDTH);
-	first = take(stream, 0) ^ widen(_mm_cvtsi32_si128((int)crc));
-	if (len <= ICRC_MAX_DISTANCE)
-		total = multiply(first, load(icrc_weights(len)));
-	else
-		total = fold(first, stream, len, &offset);
-
-	weights = (const uint8_t *)icrc_weights(len - offset);
-	for (; offset < len - WIDTH; offset += WIDTH, weights += WIDTH)
-		total ^= multiply(take(stream, offset), load(weights));
-	total ^= multiply(keep_last(last, len - offset), load(icrc_weights(WIDTH)));
-	return reduce(narrow(total));
+	return len <= WIDTH ? add_words(crc, stream, len) : add_vectors(crc, stream, len);
 }
 
 static KERNEL_TARGET uint32_t
@@ -167,42 +198,16 @@ copy(uint32_t crc, void *dst, const void *src, size_t len)
 	return add_stream(crc, (struct icrc_stream){.src = src, .dst = dst, .copying = true}, len);
 }
 
-/* For WIDTH < len <= ICRC_MAX_DISTANCE. */
-static KERNEL_INLINE uint32_t
-begin_short(const uint8_t *ip, size_t len, const uint8_t *mask)
-{
-	const uint8_t *weights = (const uint8_t *)icrc_weights(len);
-	const vector first = (load(ip) | load(mask)) ^ widen(_mm_cvtsi32_si128((int)ICRC_SEED));
-	const vector last = load(ip + len - WIDTH) | load(mask + len - WIDTH);
-	vector total = multiply(first, load(weights));
-	size_t offset;
-
-	for (offset = WIDTH; offset < len - WIDTH; offset += WIDTH)
-		total ^= multiply(load(ip + offset) | load(mask + offset), load(weights + offset));
-	total ^= multiply(keep_last(last, len - offset), load(icrc_weights(WIDTH)));
-	return reduce(narrow(total));
-}
-
-static KERNEL_INLINE uint32_t
-begin(const uint8_t *ip, size_t len, const uint8_t *mask)
-{
-	const size_t headers = RTE_ALIGN_CEIL((size_t)ICRC_IPV6_HEADERS, WIDTH);
-
-	if (len <= ICRC_MAX_DISTANCE)
-		return begin_short(ip, len, mask);
-	return sum(begin_short(ip, headers, mask), ip + headers, len - headers);
-}
-
 static KERNEL_TARGET uint32_t
 begin_ipv4(const uint8_t *ip, size_t len)
 {
-	return begin(ip, len, icrc_ipv4_mask);
+	return add_vectors(ICRC_SEED, (struct icrc_stream){.src = ip, .mask = icrc_ipv4_mask}, len);
 }
 
 static KERNEL_TARGET uint32_t
 begin_ipv6(const uint8_t *ip, size_t len)
 {
-	return begin(ip, len, icrc_ipv6_mask);
+	return add_vectors(ICRC_SEED, (struct icrc_stream){.src = ip, .mask = icrc_ipv6_mask}, len);
 }
 
 #endif /* NET_RDMA_WIRE_ICRC_CLMUL_H */

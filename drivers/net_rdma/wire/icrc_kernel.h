@@ -29,12 +29,13 @@ enum {
 };
 
 /* To OR over a packet: ones in the fields that may change on the way, then zeroes. */
-extern const uint8_t icrc_ipv4_mask[ICRC_MASK_SIZE];
-extern const uint8_t icrc_ipv6_mask[ICRC_MASK_SIZE];
+extern const uint8_t icrc_ipv4_mask[ICRC_MASK_SIZE] __attribute__((visibility("hidden")));
+extern const uint8_t icrc_ipv6_mask[ICRC_MASK_SIZE] __attribute__((visibility("hidden")));
 
 extern const struct icrc_kernel icrc_portable_kernel;
 extern const struct icrc_kernel icrc_pclmul_kernel;
 extern const struct icrc_kernel icrc_vpclmul_kernel;
+extern const struct icrc_kernel icrc_pmull_kernel;
 
 static inline uint32_t
 icrc_times_x(uint32_t remainder)
@@ -50,6 +51,7 @@ struct icrc_stream {
 	const uint8_t *src;
 	uint8_t *dst;
 	bool copying;
+	const uint8_t *mask; /* or NULL. Only whole vectors heed it. */
 };
 
 /* Reads up to eight bytes as a little-endian number, and copies them if the stream does. */

@@ -10,43 +10,32 @@
 
 #define KERNEL_TARGET __attribute__((target("sse4.1,pclmul")))
 
-typedef __m128i vector;
+typedef uint64_t block __attribute__((vector_size(16)));
+typedef block vector;
 
 static inline KERNEL_TARGET vector
-load(const void *from)
-{
-	return _mm_loadu_si128(from);
-}
-
-static inline KERNEL_TARGET void
-store(void *to, vector bytes)
-{
-	_mm_storeu_si128(to, bytes);
-}
-
-static inline KERNEL_TARGET vector
-repeat(__m128i lane)
+repeat(block lane)
 {
 	return lane;
 }
 
-static inline KERNEL_TARGET vector
-widen(__m128i lane)
-{
-	return lane;
-}
-
-static inline KERNEL_TARGET __m128i
+static inline KERNEL_TARGET block
 narrow(vector lanes)
 {
 	return lanes;
 }
 
+static inline KERNEL_TARGET block
+multiply_first(block one, block other)
+{
+	return (block)_mm_clmulepi64_si128((__m128i)one, (__m128i)other, 0x00);
+}
+
 static inline KERNEL_TARGET vector
 multiply(vector words, vector weights)
 {
-	return _mm_clmulepi64_si128(words, weights, 0x00) ^
-	       _mm_clmulepi64_si128(words, weights, 0x11);
+	return multiply_first(words, weights) ^
+	       (vector)_mm_clmulepi64_si128((__m128i)words, (__m128i)weights, 0x11);
 }
 
 #include "wire/icrc_clmul.h"

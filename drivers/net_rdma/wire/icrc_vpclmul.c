@@ -10,43 +10,33 @@
 
 #define KERNEL_TARGET __attribute__((target("avx2,pclmul,vpclmulqdq")))
 
-typedef __m256i vector;
+typedef uint64_t block __attribute__((vector_size(16)));
+typedef uint64_t vector __attribute__((vector_size(32)));
 
 static inline KERNEL_TARGET vector
-load(const void *from)
+repeat(block lane)
 {
-	return _mm256_loadu_si256(from);
+	return (vector)_mm256_broadcastsi128_si256((__m128i)lane);
 }
 
-static inline KERNEL_TARGET void
-store(void *to, vector bytes)
-{
-	_mm256_storeu_si256(to, bytes);
-}
-
-static inline KERNEL_TARGET vector
-repeat(__m128i lane)
-{
-	return _mm256_broadcastsi128_si256(lane);
-}
-
-static inline KERNEL_TARGET vector
-widen(__m128i lane)
-{
-	return _mm256_zextsi128_si256(lane);
-}
-
-static inline KERNEL_TARGET __m128i
+static inline KERNEL_TARGET block
 narrow(vector lanes)
 {
-	return _mm256_castsi256_si128(lanes) ^ _mm256_extracti128_si256(lanes, 1);
+	return (block)(_mm256_castsi256_si128((__m256i)lanes) ^
+		       _mm256_extracti128_si256((__m256i)lanes, 1));
+}
+
+static inline KERNEL_TARGET block
+multiply_first(block one, block other)
+{
+	return (block)_mm_clmulepi64_si128((__m128i)one, (__m128i)other, 0x00);
 }
 
 static inline KERNEL_TARGET vector
 multiply(vector words, vector weights)
 {
-	return _mm256_clmulepi64_epi128(words, weights, 0x00) ^
-	       _mm256_clmulepi64_epi128(words, weights, 0x11);
+	return (vector)(_mm256_clmulepi64_epi128((__m256i)words, (__m256i)weights, 0x00) ^
+			_mm256_clmulepi64_epi128((__m256i)words, (__m256i)weights, 0x11));
 }
 
 #include "wire/icrc_clmul.h"

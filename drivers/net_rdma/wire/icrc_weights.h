@@ -31,7 +31,7 @@
 
 enum {
 	ICRC_MAX_DISTANCE = 256,
-	ICRC_WEIGHT_COLUMNS = ICRC_MAX_DISTANCE / 8 + 1,
+	ICRC_WEIGHT_COLUMNS = 64, /* More than are used: a power of two is quick to index. */
 };
 
 /* A row for each distance modulo 8, farthest first. Packets use only rows 0 and 4. */
@@ -41,7 +41,7 @@ extern uint64_t icrc_weight_table[8][ICRC_WEIGHT_COLUMNS] __attribute__((visibil
 static inline uint64_t *
 icrc_weights(size_t distance)
 {
-	return &icrc_weight_table[distance % 8][ICRC_WEIGHT_COLUMNS - 1 - distance / 8];
+	return &icrc_weight_table[distance % 8][ICRC_MAX_DISTANCE / 8 - distance / 8];
 }
 
 #endif /* NET_RDMA_WIRE_ICRC_WEIGHTS_H */
