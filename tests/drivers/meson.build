@@ -49,6 +49,7 @@ unit_sources += files(
         'net_rdma/transport/test_user_memory.c',
         'net_rdma/transport/test_window.c',
         'net_rdma/transport/test_xrc.c',
+        'net_rdma/wire/icrc_checks.c',
         'net_rdma/wire/test_captures.c',
         'net_rdma/wire/test_dissection.c',
         'net_rdma/wire/test_icrc.c',
