@@ -88,7 +88,8 @@ struct lane {
 	unsigned int unlogged;
 	bool warned_of_distance;
 	char refusal[128]; /* why the last access to memory was refused */
-	uint8_t sink[RTE_ALIGN_CEIL(LINK_MAX_MTU + LINK_L2_OVERHEAD, LINK_BUFFER_UNIT)];
+	uint8_t sink[RTE_ALIGN_CEIL(LINK_MAX_MTU + LINK_L2_OVERHEAD,
+				    LINK_BUFFER_UNIT)] __rte_cache_aligned;
 } __rte_cache_aligned;
 
 /* For one that is in its place among its port's lanes. */
