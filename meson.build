@@ -45,13 +45,11 @@ private_includes = [public_includes, lib_includes, driver_includes]
 
 # The tests and the kernel benchmark link this, to reach what libprdma.so hides.
 prdma_objects = static_library('prdma_internal', lib_sources, driver_sources,
+        link_whole: driver_libraries,
         include_directories: private_includes,
         dependencies: library_deps,
-        c_args: cc.get_supported_arguments(
-                # Pairing neighbouring counters into vectors only makes their next scalar use wait.
-                '-fno-tree-slp-vectorize',
-                # DPDK's -march=corei7 would have GCC halve the ICRC kernel's 256-bit accesses.
-                '-mno-avx256-split-unaligned-load', '-mno-avx256-split-unaligned-store'),
+        # Pairing neighbouring counters into vectors only makes their next scalar use wait.
+        c_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'),
         c_pch: 'lib/pch/intrinsics.h',
         gnu_symbol_visibility: 'hidden',
         pic: true)
