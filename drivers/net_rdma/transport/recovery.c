@@ -2,6 +2,8 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <stdlib.h>
+
 #include "transport/recovery.h"
 #include "transport/qp.h"
 
