@@ -5,7 +5,7 @@
 #ifndef APPS_BENCH_ROWS_H
 #define APPS_BENCH_ROWS_H
 
-/* What prdma-bench measures. The targets are with those of the other programs, in compare/rows.py. */
+/* What prdma-bench measures. The targets are in compare/rows.py. */
 
 #include "bench/wire.h"
 

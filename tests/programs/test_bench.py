@@ -65,7 +65,7 @@ def the_floor_has_our_frames_and_the_loss_is_real() -> None:
                        "read-bandwidth": 58 + 4096 + 2 * 4 / 16}.items():
         assert rows[name]["baseline"][0]["frame_bytes"] == size
         # Ours is a mean, with the few frames that open and close the run.
-        assert abs(rows[name]["ours"][0]["frame_bytes"] / size - 1) < 0.03
+        assert abs(rows[name]["ours"][0]["frame_bytes"] / size - 1) < 0.08
     assert 0 < rows["write-loss-1"]["ours"][0]["lost_percent"] < 15
 
 

@@ -25,6 +25,7 @@ from figures import Failure, Json, Unavailable
 from rows import NAMES, SECTIONS, SWEEPS
 
 DOC = Path(__file__).resolve().parents[3] / "doc"
+TOLERABLE_PERCENT = 10
 MEASURERS = {"run": measure.host_rows, "process": measure.host_rows, "guest": measure.guest_rows}
 
 
@@ -79,9 +80,20 @@ def describe_machine() -> Json:
             "linux": ".".join(platform.release().split(".")[:2])}
 
 
+def others_cpu_seconds() -> float:
+    """What our two CPUs have given so far to other programs, and to the host's other guests."""
+    names = [f"cpu{cpu}" for cpu in sorted(os.sched_getaffinity(0))[:2]]
+    ticks = 0
+    for name, *columns in map(str.split, Path("/proc/stat").read_text().splitlines()):
+        if name in names:
+            user, nice, system, _idle, _iowait, irq, softirq, steal = map(int, columns[:8])
+            ticks += user + nice + system + irq + softirq + steal
+    return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
 def run_rows(options: argparse.Namespace, names: list[str], scratch: Path) -> Json:
     bench = measure.Bench(options.build, scratch, options.pairs, options.seconds, options.ours_only)
-    started, results = time.monotonic(), list[Json]()
+    started, others, results = time.monotonic(), others_cpu_seconds(), list[Json]()
 
     def announce(upcoming: list[str]) -> None:
         place = f"[{len(results) + 1}/{len(names)}, {time.monotonic() - started:.0f} s]"
@@ -95,8 +107,13 @@ def run_rows(options: argparse.Namespace, names: list[str], scratch: Path) -> Js
         if not options.json:
             print(tables.text(result), flush=True)
         announce(names[len(results):])
-    return {"setting": describe_machine() | bench.setting,
-            "seconds": round(time.monotonic() - started), "rows": results}
+    seconds = time.monotonic() - started
+    disturbance = max(round(100 * (others_cpu_seconds() - others) / seconds), 0)
+    if disturbance > TOLERABLE_PERCENT:
+        print(f"bench: other work took {disturbance}% of a CPU, so do not trust these figures",
+              file=sys.stderr)
+    return {"setting": describe_machine() | bench.setting | {"others_cpu_percent": disturbance},
+            "seconds": round(seconds), "rows": results}
 
 
 def write_doc(run: Json, directory: Path) -> None:

@@ -19,7 +19,7 @@ from rows import NATIVE, RXE, UCX_SHM, UCX_TCP, Row, Sweep
 NATIVE_PAIRS = 7
 PAIRS = 5
 # A process starts cold, so it runs for longer than prdma-bench does.
-PROGRAM_TIME_FACTOR = 3
+PROGRAM_TIME_FACTOR = 2
 IDLE_TIME_FACTOR = 7
 SWEEP_TIME_FACTOR = 1 / 3
 OURS = "prdma"

@@ -113,5 +113,6 @@ def markdown(run: Json) -> dict[str, str]:
                                if section == "cycles" else comparison_table(chosen))
     if "ring" in blocks:
         blocks["setting"] = ("Measured on {cpus} ({cpu}), with Linux {linux}, {dpdk},\n"
-                             "the {icrc} ICRC kernel and no hugepages.\n").format(**run["setting"])
+                             "the {icrc} ICRC kernel and no hugepages. Other work took "
+                             "{others_cpu_percent}% of a CPU.\n").format(**run["setting"])
     return blocks
