@@ -49,9 +49,11 @@ struct net_device {
 	struct net_port ports[];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): "port" is declared */
 #define FOREACH_PORT(port, dev)                                                                    \
 	for (struct net_port *port = (dev)->ports; port < (dev)->ports + (dev)->config.port_count; \
 	     port++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct net_device *
 net_device_of(struct prdma_device *core)
