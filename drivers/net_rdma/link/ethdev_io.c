@@ -131,13 +131,27 @@ static void
 release(struct link *link, struct frame *frames, unsigned int count)
 {
 	struct ethdev_link *eth = ethdev_link_of(link);
-	struct rte_mbuf *mbufs[LINK_BURST];
+	struct rte_mempool *pool = NULL;
+	void *mbufs[LINK_BURST];
+	unsigned int freed = 0;
 
 	if (unlikely(eth->handover_count != 0))
 		deliver_handovers(eth);
-	for (unsigned int i = 0; i < count; i++)
-		mbufs[i] = frames[i].buffer;
-	rte_pktmbuf_free_bulk(mbufs, count); /* it skips the NULLs of frames handed over */
+	/* rte_pktmbuf_free_bulk() for single segments, at half its cost. */
+	for (unsigned int i = 0; i < count; i++) {
+		struct rte_mbuf *mbuf = frames[i].buffer;
+
+		if (unlikely(mbuf == NULL || rte_pktmbuf_prefree_seg(mbuf) == NULL))
+			continue;
+		if (freed == 0)
+			pool = mbuf->pool;
+		if (likely(mbuf->pool == pool))
+			mbufs[freed++] = mbuf;
+		else
+			rte_mbuf_raw_free(mbuf);
+	}
+	if (likely(freed != 0))
+		rte_mempool_put_bulk(pool, mbufs, freed);
 }
 
 /* In the pools that we take, the data follows the mbuf, so finding it reads nothing. */

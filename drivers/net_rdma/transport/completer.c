@@ -38,6 +38,34 @@ retire(struct net_qp *qp)
 	       unlikely(((struct send_wqe *)work_queue_oldest(&qp->sq))->kind == VERB_LOCAL));
 }
 
+/*
+ * Most requests end with nothing to do but be counted. It stops short of the last one before
+ * "psn", and of any before a local one, so that retire() does the rest.
+ */
+static inline void
+retire_quiet_run(struct net_qp *qp, uint64_t psn)
+{
+	const struct work_queue sq = qp->sq;
+	uint32_t index = sq.completed, sends = 0, end = qp->req.started;
+	const struct send_wqe *wqe = work_queue_at(&sq, index);
+
+	while (wqe->kind == VERB_STREAM && wqe->holds == 0 &&
+	       (wqe->flags & IBV_SEND_SIGNALED) == 0 && index + 1 != end) {
+		const struct send_wqe *next = work_queue_at(&sq, index + 1);
+
+		if (next->psn >= psn || next->kind == VERB_LOCAL)
+			break;
+		sends += verb_table[wqe->opcode].completion == IBV_WC_SEND;
+		wqe = next;
+		index++;
+	}
+	if (index == sq.completed)
+		return;
+	qp->sq.completed = index;
+	qp->req.acked_psn = wqe->psn;
+	qp_count(qp, STAT_RDMA_SENDS, sends);
+}
+
 /* After acked_psn has moved by that many packets. */
 static inline void
 note_progress(struct lane *lane, struct net_qp *qp, uint32_t packets)
@@ -75,6 +103,7 @@ acknowledge_before(struct lane *lane, struct net_qp *qp, uint64_t psn)
 	struct requester *req = &qp->req;
 	uint64_t before = req->acked_psn;
 
+	retire_quiet_run(qp, psn);
 	while (req->acked_psn < psn) {
 		const struct send_wqe *wqe = work_queue_oldest(&qp->sq);
 		uint64_t end = wqe->psn + wqe->packets;

@@ -25,6 +25,10 @@ refuse_full(const struct net_qp *qp, const char *limit_name, uint32_t limit)
 static inline void
 copy_inline_data(uint8_t *to, const struct ibv_send_wr *wr)
 {
+	if (likely(wr->num_sge == 1)) {
+		copy_bytes(to, (const uint8_t *)(uintptr_t)wr->sg_list->addr, wr->sg_list->length);
+		return;
+	}
 	for (int i = 0; i < wr->num_sge; i++) {
 		uint32_t len = wr->sg_list[i].length;
 
@@ -89,8 +93,7 @@ describe_local(const struct net_qp *qp, const struct ibv_send_wr *wr, struct sen
 static inline int
 check_send(const struct net_qp *qp, const struct ibv_send_wr *wr)
 {
-	if (unlikely((unsigned int)wr->opcode >= VERBS ||
-		     (verb_table[wr->opcode].services & SERVICE_BIT(qp->service)) == 0))
+	if (unlikely((unsigned int)wr->opcode >= VERBS || (qp->verbs >> wr->opcode & 1) == 0))
 		return REFUSE_POST(qp, "opcode %d is not supported on %s", wr->opcode,
 				   prdma_qp_type_str(qp->core.ibv.qp_type));
 	if (unlikely((wr->send_flags & ~KNOWN_SEND_FLAGS) != 0))
@@ -112,7 +115,7 @@ describe_send(struct net_qp *qp, const struct ibv_send_wr *wr, struct send_wqe *
 	wqe->wr_id = wr->wr_id;
 	wqe->opcode = wr->opcode;
 	wqe->kind = verb_table[wr->opcode].kind;
-	wqe->flags = wr->send_flags | (qp->core.sq_sig_all ? IBV_SEND_SIGNALED : 0);
+	wqe->flags = wr->send_flags | qp->send_flags;
 	if (unlikely(wqe->kind == VERB_LOCAL))
 		return describe_local(qp, wr, wqe);
 

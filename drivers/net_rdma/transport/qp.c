@@ -59,6 +59,10 @@ create_send_queue(struct net_qp *qp, struct ibv_qp_cap *cap)
 	cap->max_inline_data = RTE_MIN(room, dev->limits.max_inline_data);
 	qp->max_inline = cap->max_inline_data;
 	qp->max_send_sge = cap->max_send_sge;
+	qp->send_flags = qp->core.sq_sig_all ? IBV_SEND_SIGNALED : 0;
+	for (unsigned int verb = 0; verb < VERBS; verb++)
+		if ((verb_table[verb].services & SERVICE_BIT(qp->service)) != 0)
+			qp->verbs |= 1U << verb;
 	return work_queue_init(&qp->sq, "a send queue", cap->max_send_wr,
 			       sizeof(struct send_wqe) + room + address, dev->numa_node);
 }

@@ -121,6 +121,8 @@ struct net_qp {
 	uint32_t max_send_sge;
 	uint32_t max_recv_sge;
 	uint32_t max_inline;
+	uint16_t verbs;		 /* a bit for each enum ibv_wr_opcode that it has */
+	uint8_t send_flags;	 /* that every request gets */
 	uint64_t xrc_domain;	 /* 0 unless it is XRC_RECV */
 	struct accessor sending; /* for the lists of its requests */
 

@@ -41,10 +41,16 @@ true_cause(struct lane *lane, const struct packet *pkt, enum net_stat apparent)
 	return damage != STAT_NONE ? damage : apparent;
 }
 
+static inline bool
+is_receiving(const struct net_qp *qp)
+{
+	return qp->state >= IBV_QPS_RTR && qp->state != IBV_QPS_ERR && !qp->overran;
+}
+
 static inline enum net_stat
 check_qp(const struct net_qp *qp, const struct packet *pkt)
 {
-	if (unlikely(qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR || qp->overran))
+	if (unlikely(!is_receiving(qp)))
 		return STAT_DROP_QP_STATE;
 	if (unlikely((pkt->bth->opcode & SERVICE_MASK) != qp->service ||
 		     (pkt->flags & qp->takes) == 0) &&
@@ -97,7 +103,7 @@ deliver(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	qp_count(qp, STAT_RCVD_PKTS, 1);
 	qp_count(qp, STAT_RCVD_BYTES, pkt->network + pkt->network_len - (const uint8_t *)pkt->eth);
 	qp->heard_at = lane->now;
-	if (unlikely(packet_met_congestion(pkt)))
+	if (unlikely(pkt->met_congestion))
 		congestion_seen(lane, qp, pkt);
 	if (pkt->flags & IS_RESPONSE)
 		completer_receive(lane, qp, pkt);
@@ -157,13 +163,50 @@ find_qp(const struct lane *lane, const struct frame *frame, uint32_t qpn)
 	return NULL;
 }
 
+/* The last frame that reached a QP, parsed. All of a burst stays lent until its end. */
+struct run {
+	struct packet pkt;
+	const struct frame *frame;
+	struct net_qp *qp; /* NULL before the first, and after one that did not */
+};
+
+/* Starts a run if the frame is for a QP of this lane; else returns what became of it. */
+static inline enum net_stat
+admit(struct lane *lane, struct frame *frame, struct run *run)
+{
+	struct packet *pkt = &run->pkt;
+	enum net_stat verdict = packet_parse(pkt, frame);
+	struct net_qp *qp;
+
+	run->qp = NULL;
+	if (unlikely(verdict != STAT_NONE))
+		return verdict == STAT_DROP_OTHER_PROTOCOL ? host_receive(lane, frame, pkt) :
+							     verdict;
+
+	qp = find_qp(lane, frame, packet_qpn(pkt));
+	if (unlikely(qp == NULL))
+		return packet_qpn(pkt) == PRDMA_MULTICAST_QPN ?
+			       receive_multicast(lane, frame, pkt) :
+			       true_cause(lane, pkt, STAT_DROP_NO_QP);
+	if (qp->lane != lane)
+		return likely(qp->lane->port == lane->port) ?
+			       lane_hand_over(lane, frame, qp->lane->queue) :
+			       true_cause(lane, pkt, STAT_DROP_WRONG_PORT);
+
+	verdict = check_qp(qp, pkt);
+	if (likely(verdict == STAT_NONE) && unlikely(!addresses_suit(lane, qp, pkt)))
+		verdict = STAT_DROP_WRONG_PEER;
+	if (unlikely(verdict != STAT_NONE))
+		return qp_note_drop(qp, true_cause(lane, pkt, verdict));
+	run->qp = qp;
+	return STAT_NONE;
+}
+
 /* Returns the counter that says what became of the frame, or STAT_NONE if it needs none. */
 static inline enum net_stat
-receive_frame(struct lane *lane, struct frame *frame)
+receive_frame(struct lane *lane, struct frame *frame, struct run *run)
 {
 	enum net_stat verdict;
-	struct packet pkt;
-	struct net_qp *qp;
 
 	if (unlikely(lane->tap.active) && (frame->flags & FRAME_HANDED_OVER) == 0 &&
 	    !lane_tap_passes(lane, PRDMA_RX, frame))
@@ -173,30 +216,17 @@ receive_frame(struct lane *lane, struct frame *frame)
 	    !netif_sent_frame(&lane->port->netif, frame))
 		frame->flags |= FRAME_WITHOUT_ICRC;
 
-	verdict = packet_parse(&pkt, frame);
-	if (unlikely(verdict != STAT_NONE))
-		return verdict == STAT_DROP_OTHER_PROTOCOL ? host_receive(lane, frame, &pkt) :
-							     verdict;
-
-	qp = find_qp(lane, frame, packet_qpn(&pkt));
-	if (unlikely(qp == NULL))
-		return packet_qpn(&pkt) == PRDMA_MULTICAST_QPN ?
-			       receive_multicast(lane, frame, &pkt) :
-			       true_cause(lane, &pkt, STAT_DROP_NO_QP);
-	if (qp->lane != lane)
-		return likely(qp->lane->port == lane->port) ?
-			       lane_hand_over(lane, frame, qp->lane->queue) :
-			       true_cause(lane, &pkt, STAT_DROP_WRONG_PORT);
-
-	verdict = check_qp(qp, &pkt);
-	if (likely(verdict == STAT_NONE) && unlikely(!addresses_suit(lane, qp, &pkt)))
-		verdict = STAT_DROP_WRONG_PEER;
-	if (unlikely(verdict != STAT_NONE))
-		return qp_note_drop(qp, true_cause(lane, &pkt, verdict));
-	verdict = verify(lane, qp, &pkt);
+	if (run->qp == NULL || !is_receiving(run->qp) ||
+	    !packet_parse_alike(&run->pkt, run->frame, frame)) {
+		verdict = admit(lane, frame, run);
+		if (unlikely(run->qp == NULL))
+			return verdict;
+	}
+	run->frame = frame;
+	verdict = verify(lane, run->qp, &run->pkt);
 	if (likely(verdict == STAT_NONE))
-		verdict = deliver(lane, qp, &pkt);
-	return likely(verdict == STAT_NONE) ? STAT_NONE : qp_note_drop(qp, verdict);
+		verdict = deliver(lane, run->qp, &run->pkt);
+	return likely(verdict == STAT_NONE) ? STAT_NONE : qp_note_drop(run->qp, verdict);
 }
 
 static inline void
@@ -209,6 +239,10 @@ prefetch_headers(const struct frame *frame)
 void
 receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 {
+	struct run run;
+
+	run.qp = NULL;
+	run.frame = frames;
 	for (unsigned int i = 0; i < RTE_MIN(count, (unsigned int)LOOKAHEAD); i++)
 		prefetch_headers(&frames[i]);
 	for (unsigned int i = 0; i < count; i++) {
@@ -218,7 +252,7 @@ receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 			prefetch_headers(&frames[i + LOOKAHEAD]);
 		if (i + 1 < count && frames[i + 1].len >= FRAME_HEAD_START)
 			frame_prefetch_body(frames[i + 1].data, false);
-		outcome = receive_frame(lane, &frames[i]);
+		outcome = receive_frame(lane, &frames[i], &run);
 		if (unlikely(outcome != STAT_NONE))
 			lane_count(lane, outcome);
 	}

@@ -27,19 +27,20 @@ check_list(struct lane *lane, const struct net_qp *qp, struct send_wqe *wqe)
 	return wqe->packets == 1 || qp_map_payload(lane, qp, wqe, 0, wqe->length, &whole);
 }
 
-/* All that is done once for a request, however often it is sent. */
-static inline enum step
-start_request(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
+/* All that is done once for a request, however often it is sent. "whole" is as in send_data(). */
+static __rte_always_inline enum step
+start_request(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool whole)
 {
 	struct requester *req = &qp->req;
-	bool local = wqe->kind == VERB_LOCAL;
+	bool local = !whole && wqe->kind == VERB_LOCAL;
 
 	if (unlikely(qp->state != IBV_QPS_RTS) ||
 	    (unlikely(wqe->flags & IBV_SEND_FENCE) && req->fetches_in_flight != 0))
 		return STEP_BLOCKED;
 	wqe->psn = req->next_psn;
-	wqe->packets = unlikely(local) ? 0 : qp_packets_for(qp, wqe->length);
-	if (unlikely(local ? !execute_locally(lane, qp, wqe) : !check_list(lane, qp, wqe)))
+	wqe->packets = whole ? 1 : unlikely(local) ? 0 : qp_packets_for(qp, wqe->length);
+	if (!whole &&
+	    unlikely(local ? !execute_locally(lane, qp, wqe) : !check_list(lane, qp, wqe)))
 		return STEP_REFUSED;
 	req->started++;
 	return STEP_SENT;
@@ -68,7 +69,7 @@ begin_request(struct lane *lane, struct net_qp *qp, const struct send_wqe *wqe,
 }
 
 static inline void
-advance(struct net_qp *qp, const struct send_wqe *wqe, uint32_t psns)
+advance(struct net_qp *qp, uint32_t psns, bool ends_request)
 {
 	struct requester *req = &qp->req;
 
@@ -76,8 +77,7 @@ advance(struct net_qp *qp, const struct send_wqe *wqe, uint32_t psns)
 		qp_count(qp, STAT_RETRANSMITTED_PKTS, 1);
 	req->next_psn += psns;
 	req->fresh_psn = RTE_MAX(req->fresh_psn, req->next_psn);
-	if (req->next_psn == wqe->psn + wqe->packets)
-		req->next++;
+	req->next += ends_request;
 }
 
 static inline void
@@ -88,15 +88,15 @@ fill_reth(struct reth *reth, uint64_t addr, uint32_t rkey, uint32_t length)
 	reth->length = rte_cpu_to_be_32(length);
 }
 
-/* One packet of a SEND or WRITE. */
+/* One packet of a SEND or WRITE. "whole" is a constant, which says that it is the only one. */
 static __rte_always_inline enum step
-send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_turn)
+send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_turn, bool whole)
 {
 	struct requester *req = &qp->req;
-	uint32_t index = req->next_psn - wqe->psn;
+	uint32_t index = whole ? 0 : req->next_psn - wqe->psn;
 	uint32_t offset = index << qp->mtu_shift;
-	uint32_t len = RTE_MIN(wqe->length - offset, qp->mtu);
-	bool last = index + 1 == wqe->packets;
+	uint32_t len = whole ? wqe->length : RTE_MIN(wqe->length - offset, qp->mtu);
+	bool last = whole || index + 1 == wqe->packets;
 	unsigned int position = (index == 0 ? POSITION_FIRST : 0) | (last ? POSITION_LAST : 0);
 	struct outgoing out;
 	struct spans payload;
@@ -116,7 +116,7 @@ send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_
 		emit_ending(&out, wqe);
 	if (unlikely(!emit_end_request(lane, qp, &qp->path, &out, wqe, offset, &payload)))
 		return STEP_REFUSED;
-	advance(qp, wqe, 1);
+	advance(qp, 1, last);
 
 	if (!qp->reliable) {
 		req->acked_psn = req->next_psn;
@@ -163,7 +163,7 @@ send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 	if (unlikely(!emit_end(lane, qp, &qp->path, &out, &payload)))
 		return STEP_REFUSED;
 	req->fetches_in_flight++;
-	advance(qp, wqe, psns);
+	advance(qp, psns, index + psns == wqe->packets);
 	return STEP_SENT;
 }
 
@@ -177,13 +177,17 @@ send_next(struct lane *lane, struct net_qp *qp, bool ends_turn)
 		return STEP_BLOCKED;
 	wqe = work_queue_at(&qp->sq, req->next);
 	if (req->next == req->started) {
-		enum step step = start_request(lane, qp, wqe);
+		bool is_short = wqe->kind == VERB_STREAM && wqe->length <= qp->mtu;
+		enum step step = is_short ? start_request(lane, qp, wqe, true) :
+					    start_request(lane, qp, wqe, false);
 
 		if (unlikely(step != STEP_SENT))
 			return step;
+		if (is_short)
+			return send_data(lane, qp, wqe, ends_turn, true);
 	}
 	if (likely(wqe->kind == VERB_STREAM))
-		return send_data(lane, qp, wqe, ends_turn);
+		return send_data(lane, qp, wqe, ends_turn, false);
 	return wqe->kind == VERB_FETCH ? send_fetch(lane, qp, wqe) : pass_local(qp);
 }
 
@@ -200,7 +204,7 @@ send_again(struct lane *lane, struct net_qp *qp, uint32_t index, uint64_t psn)
 	req->next_psn = psn;
 	req->fetches_in_flight = 0;
 	if (wqe->kind == VERB_STREAM)
-		send_data(lane, qp, wqe, true);
+		send_data(lane, qp, wqe, true, false);
 	else
 		send_fetch(lane, qp, wqe);
 	req->next_psn = next_psn;

@@ -138,6 +138,10 @@ user_perform(const struct user_access *access)
 {
 	const struct spans *memory = access->memory;
 
+	if (likely(memory->count == 1)) {
+		user_perform_on(access, memory->piece, 0);
+		return;
+	}
 	for (uint32_t i = 0, done = 0; i < memory->count; done += memory->piece[i++].len)
 		user_perform_on(access, &memory->piece[i], done);
 }

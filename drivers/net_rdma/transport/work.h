@@ -88,6 +88,8 @@ list_length(const struct ibv_sge *list, int count)
 {
 	uint64_t length = 0;
 
+	if (likely(count == 1))
+		return list->length;
 	for (int i = 0; i < count; i++)
 		length += list[i].length;
 	return length;

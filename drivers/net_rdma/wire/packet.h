@@ -38,6 +38,7 @@ struct packet {
 	const uint8_t *transport;
 	uint8_t protocol;
 	bool ip_sum_good; /* the NIC has checked it */
+	bool met_congestion;
 
 	/* Set for RoCE. */
 	uint8_t pad;
@@ -54,12 +55,6 @@ static inline bool
 packet_is_ipv6(const struct packet *pkt)
 {
 	return pkt->ether_type == RTE_ETHER_TYPE_IPV6;
-}
-
-static inline bool
-packet_met_congestion(const struct packet *pkt)
-{
-	return (pkt->network[1] >> (packet_is_ipv6(pkt) ? 4 : 0) & ECN_MASK) == ECN_CONGESTED;
 }
 
 static inline uint32_t
@@ -129,6 +124,7 @@ parse_ipv4(struct packet *pkt)
 	pkt->network_len = total_len;
 	pkt->transport = pkt->network + header_len;
 	pkt->protocol = ip->next_proto_id;
+	pkt->met_congestion = (ip->type_of_service & ECN_MASK) == ECN_CONGESTED;
 	return STAT_NONE;
 }
 
@@ -150,6 +146,7 @@ parse_ipv6(struct packet *pkt)
 	pkt->network_len = total_len;
 	pkt->transport = (const uint8_t *)(ip + 1);
 	pkt->protocol = ip->next_header;
+	pkt->met_congestion = (pkt->network[1] >> 4 & ECN_MASK) == ECN_CONGESTED;
 	return STAT_NONE;
 }
 
@@ -225,6 +222,60 @@ packet_parse(struct packet *pkt, const struct frame *frame)
 	if (unlikely(verdict != STAT_NONE))
 		return verdict;
 	return parse_roce(pkt, (frame->flags & FRAME_WITHOUT_ICRC) ? 0 : ICRC_LEN);
+}
+
+typedef uint64_t sixteen_bytes __attribute__((vector_size(16), aligned(1)));
+
+static inline sixteen_bytes
+difference_at(const uint8_t *one, const uint8_t *other, size_t offset)
+{
+	return *(const sixteen_bytes *)(one + offset) ^ *(const sixteen_bytes *)(other + offset);
+}
+
+/*
+ * Packets come in runs whose headers differ only from the PSN on, and in the IPv4 ID and checksum.
+ * If "frame" continues the run of the RoCE packet that was parsed from "last", this moves "pkt" on
+ * to it, for a fraction of what parsing costs.
+ */
+static inline bool
+packet_parse_alike(struct packet *pkt, const struct frame *last, const struct frame *frame)
+{
+	/* For bytes 16 to 31, by whether there is a tag. IPv6 has no such bytes to overlook. */
+	static const uint8_t compared[][16] = {
+		{0xff, 0xff, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0xff, 0xff, 0xff, 0xff, 0xff,
+		 0xff},
+		{0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0xff,
+		 0xff},
+	};
+	size_t psn_at = RTE_PTR_DIFF(&pkt->bth->psn, last->data);
+	const uint8_t *old = last->data, *new = frame->data;
+	sixteen_bytes differences;
+	uintptr_t shift;
+
+	if (frame->len != last->len || frame->flags != last->flags ||
+	    frame->vlan_tci != last->vlan_tci)
+		return false;
+	differences = difference_at(old, new, 16);
+	if (packet_is_ipv6(pkt))
+		differences |= difference_at(old, new, 48);
+	else
+		differences &=
+			*(const sixteen_bytes *)compared[pkt->network != old + RTE_ETHER_HDR_LEN];
+	differences |= difference_at(old, new, 0) | difference_at(old, new, 32) |
+		       difference_at(old, new, psn_at - 16);
+	if ((differences[0] | differences[1]) != 0)
+		return false;
+
+	shift = (uintptr_t) new - (uintptr_t)old;
+	pkt->eth = RTE_PTR_ADD(pkt->eth, shift);
+	pkt->network = RTE_PTR_ADD(pkt->network, shift);
+	pkt->transport = RTE_PTR_ADD(pkt->transport, shift);
+	pkt->bth = RTE_PTR_ADD(pkt->bth, shift);
+	pkt->extension = RTE_PTR_ADD(pkt->extension, shift);
+	pkt->payload = RTE_PTR_ADD(pkt->payload, shift);
+	pkt->psn = rte_be_to_cpu_32(pkt->bth->psn) & PSN_MASK;
+	pkt->placed = false;
+	return true;
 }
 
 /* Starts the sum of a packet of either IP version, over all of it that lies before "end". */
