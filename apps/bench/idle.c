@@ -3,8 +3,8 @@
  */
 
 /*
- * An ordinary libibverbs program, for compare.py. It opens prdma0, makes a QP and sleeps, and prints
- * the seconds that opening took, the share of a core used meanwhile, and the resident KiB.
+ * An ordinary libibverbs program, for compare.py. It opens prdma0, makes a QP and sleeps, and
+ * prints the seconds that opening took, the share of a core used meanwhile, and the resident KiB.
  */
 
 #include <err.h>

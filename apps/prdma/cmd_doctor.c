@@ -142,11 +142,10 @@ const struct command doctor_command = {
 	.summary = "check that a host and its NICs are ready",
 	.usage = "Usage: prdma doctor [PCI-ADDRESS | INTERFACE] [root DIRECTORY]\n"
 		 "\n"
-		 "Checks a NIC, or the host and all of its NICs: the driver, hugepages, "
-		 "capabilities,\n"
-		 "NUMA placement, link, MTU, the NIC's own RoCE, and an address to share. It "
-		 "changes\n"
-		 "nothing, and prints the commands that would. The status is 1 if a check fails.\n"
+		 "Checks a NIC, or the host and all of its NICs: the driver, hugepages,\n"
+		 "capabilities, NUMA placement, link, MTU, the NIC's own RoCE, and an address\n"
+		 "to share. It changes nothing, and prints the commands that would. The status\n"
+		 "is 1 if a check fails.\n"
 		 "\n"
 		 "With root, it reads the copies of /sys, /proc and /dev in that directory.\n",
 	.run = run_doctor,

@@ -25,7 +25,7 @@ bool net_has_stat_named(const char *name);
 void net_sum_lanes(struct lane *lanes, unsigned int count, uint64_t *totals);
 
 int net_alloc_stats(struct prdma_device *core, uint8_t port, struct prdma_hw_stats **set);
-int net_read_stats(struct prdma_device *core, uint8_t port, uint64_t *readings);
+int net_read_stats(struct prdma_device *core, uint8_t number, uint64_t *readings);
 int net_read_pmd_stats(struct prdma_device *core, uint8_t port, uint64_t *readings);
 int net_query_qp_stats(struct prdma_qp *core, struct prdma_stat *stats, unsigned int room);
 

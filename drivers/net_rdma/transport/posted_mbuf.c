@@ -12,10 +12,11 @@ static_assert(PRDMA_MAX_MBUF_SEGMENTS < NET_MAX_SGE, "one span is for the inline
 const char *
 posted_mbuf_flaw(const struct rte_mbuf *chain)
 {
-	unsigned int count = 0;
-	uint32_t length = 0;
+	unsigned int count = 1;
+	uint32_t length = chain->data_len;
 
-	for (const struct rte_mbuf *segment = chain; segment != NULL; segment = segment->next) {
+	for (const struct rte_mbuf *segment = chain->next; segment != NULL;
+	     segment = segment->next) {
 		if (++count > PRDMA_MAX_MBUF_SEGMENTS)
 			return "has more than " RTE_STR(PRDMA_MAX_MBUF_SEGMENTS) " segments";
 		length += segment->data_len;

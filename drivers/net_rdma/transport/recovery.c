@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#include "transport/recovery.h"
 #include "transport/qp.h"
+#include "transport/recovery.h"
 
 enum {
 	NARROWEST_WINDOW = 12,

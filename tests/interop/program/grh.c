@@ -21,8 +21,15 @@ check_address(const char *field, const void *address, size_t size, const union i
 	      LABEL ": the %s address is wrong", field);
 }
 
+/* Soft-RoCE has no congestion control, so only prdma's packets are ECN-capable. */
 static uint8_t
-check_ipv4(const uint8_t *area, uint32_t payload, const union ibv_gid *source,
+traffic_class_of(const struct identity *source)
+{
+	return TRAFFIC_CLASS | (source->stack == STACK_PRDMA ? IPTOS_ECN_ECT0 : 0);
+}
+
+static uint8_t
+check_ipv4(const uint8_t *area, uint32_t payload, const struct identity *source,
 	   const union ibv_gid *destination)
 {
 	const uint8_t *bytes = area + sizeof(struct ibv_grh) - sizeof(struct iphdr);
@@ -31,10 +38,10 @@ check_ipv4(const uint8_t *area, uint32_t payload, const union ibv_gid *source,
 
 	memcpy(&ip, bytes, sizeof(ip));
 	check_field(LABEL, "the version", ip.version, 4);
-	check_field(LABEL, "the type of service", ip.tos, TRAFFIC_CLASS);
+	check_field(LABEL, "the type of service", ip.tos, traffic_class_of(source));
 	check_field(LABEL, "the total length", ntohs(ip.tot_len), sizeof(ip) + payload);
 	check_field(LABEL, "the protocol", ip.protocol, IPPROTO_UDP);
-	check_address("source", &ip.saddr, sizeof(ip.saddr), source);
+	check_address("source", &ip.saddr, sizeof(ip.saddr), &source->gid);
 	check_address("destination", &ip.daddr, sizeof(ip.daddr), destination);
 	/* libibverbs tells IPv4 from IPv6 by the checksum. */
 	for (size_t at = 0; at < sizeof(ip); at += 2)
@@ -44,17 +51,18 @@ check_ipv4(const uint8_t *area, uint32_t payload, const union ibv_gid *source,
 }
 
 static uint8_t
-check_ipv6(const uint8_t *area, uint32_t payload, const union ibv_gid *source,
+check_ipv6(const uint8_t *area, uint32_t payload, const struct identity *source,
 	   const union ibv_gid *destination)
 {
 	struct ip6_hdr ip;
 
 	memcpy(&ip, area, sizeof(ip));
 	check_field(LABEL, "the version", ntohl(ip.ip6_flow) >> 28, 6);
-	check_field(LABEL, "the traffic class", ntohl(ip.ip6_flow) >> 20 & 0xff, TRAFFIC_CLASS);
+	check_field(LABEL, "the traffic class", ntohl(ip.ip6_flow) >> 20 & 0xff,
+		    traffic_class_of(source));
 	check_field(LABEL, "the payload length", ntohs(ip.ip6_plen), payload);
 	check_field(LABEL, "the next header", ip.ip6_nxt, IPPROTO_UDP);
-	check_address("source", &ip.ip6_src, sizeof(ip.ip6_src), source);
+	check_address("source", &ip.ip6_src, sizeof(ip.ip6_src), &source->gid);
 	check_address("destination", &ip.ip6_dst, sizeof(ip.ip6_dst), destination);
 	return ip.ip6_hlim;
 }
@@ -67,5 +75,5 @@ grh_check(const struct mailbox *box, const struct ibv_wc *wc, const struct messa
 	uint32_t payload = DATAGRAM_OVERHEAD + (message->immediate ? sizeof(uint32_t) : 0) + padded;
 
 	return (address_is_ipv4(destination) ? check_ipv4 : check_ipv6)(
-		box->slots[wc->wr_id], payload, &box->side->peer.gid, destination);
+		box->slots[wc->wr_id], payload, &box->side->peer, destination);
 }

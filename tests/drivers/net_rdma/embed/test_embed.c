@@ -37,7 +37,7 @@ configure_port(void)
 	};
 
 	cr_assert_eq(rte_eth_dev_configure(app->port, QUEUES, QUEUES, &conf), 0);
-	for (uint16_t queue = 0; queue < QUEUES; queue++) {
+	for (unsigned int queue = 0; queue < QUEUES; queue++) {
 		cr_assert_eq(rte_eth_rx_queue_setup(app->port, queue, 256, 0, NULL, sim.pool), 0);
 		cr_assert_eq(rte_eth_tx_queue_setup(app->port, queue, 256, 0, NULL), 0);
 	}
@@ -145,12 +145,12 @@ Test(embed, frames_can_be_built_in_its_pool)
 Test(embed, an_rx_callback_needs_no_change_to_the_loop, .init = open_plainly)
 {
 	app->run = run_plain_loop;
-	for (uint16_t queue = 0; queue < QUEUES; queue++)
+	for (unsigned int queue = 0; queue < QUEUES; queue++)
 		cr_assert_eq(prdma_net_add_rx_callback(app->dev, queue, queue, queue), 0);
 	expect_traffic_both_ways();
 	cr_assert_eq(kept, 0);
 
-	for (uint16_t queue = 0; queue < QUEUES; queue++)
+	for (unsigned int queue = 0; queue < QUEUES; queue++)
 		cr_assert_eq(prdma_net_remove_rx_callback(app->dev, queue, queue), 0);
 	post(b, request(b, a, IBV_WR_RDMA_WRITE, 8));
 	sim_settle();
@@ -169,7 +169,7 @@ add_service(struct node *node, unsigned int lane, uint16_t tx_queue)
 Test(embed, a_service_runs_the_lane_while_a_callback_feeds_it, .init = open_plainly)
 {
 	app->run = run_loop_and_service;
-	for (uint16_t queue = 0; queue < QUEUES; queue++) {
+	for (unsigned int queue = 0; queue < QUEUES; queue++) {
 		cr_assert_eq(prdma_net_add_rx_callback(app->dev, queue, queue, PRDMA_NO_QUEUE), 0);
 		add_service(app, queue, queue);
 	}

@@ -24,19 +24,30 @@ enum {
 static struct endpoint *clients[LANES], *servers[LANES];
 static atomic_bool stopping, seen[LANES * ROUNDS];
 
+/* Frames change threads here, and not inside the PMD, where ThreadSanitizer would not see it. */
+static struct rte_ring *cables[2][LANES];
+
+static void
+carry(struct rte_ring *from, struct rte_ring *to)
+{
+	void *frame;
+
+	while (rte_ring_dequeue(from, &frame) == 0)
+		if (rte_ring_enqueue(to, frame) != 0)
+			rte_pktmbuf_free(frame);
+}
+
 static bool
 turn(unsigned int lane)
 {
 	bool moved = false;
-	void *frame;
 
 	for (unsigned int side = 0; side < 2; side++) {
-		const struct node *from = &sim.nodes[side], *to = &sim.nodes[!side];
+		const struct node *node = &sim.nodes[side];
 
-		moved |= prdma_poll_lane(from->dev, lane) != 0;
-		while (rte_ring_dequeue(from->tx[lane], &frame) == 0)
-			if (rte_ring_enqueue(to->rx[(lane + 1 + side) % LANES], frame) != 0)
-				rte_pktmbuf_free(frame);
+		carry(cables[side][lane], node->rx[lane]);
+		moved |= prdma_poll_lane(node->dev, lane) != 0;
+		carry(node->tx[lane], cables[!side][(lane + 1 + side) % LANES]);
 	}
 	return moved;
 }
@@ -120,6 +131,12 @@ Test(threads_steering, four_lanes_share_a_cq_an_srq_a_region_and_a_counter, .fin
 		endpoint_connect_to(clients[lane], 1, prdma_qp_num(servers[lane]->qp));
 		endpoint_connect_to(servers[lane], 0, prdma_qp_num(clients[lane]->qp));
 	}
+	for (unsigned int i = 0; i < 2 * LANES; i++) {
+		char name[RTE_RING_NAMESIZE];
+
+		snprintf(name, sizeof(name), "cable%u", i);
+		cables[i % 2][i / 2] = rte_ring_create(name, 1024, SOCKET_ID_ANY, 0);
+	}
 	b = servers[0];
 	memset(b->memory + AT_COUNTER, 0, 8);
 	for (size_t i = 0; i < RTE_DIM(received); i++)
@@ -142,6 +159,10 @@ Test(threads_steering, four_lanes_share_a_cq_an_srq_a_region_and_a_counter, .fin
 	atomic_store(&stopping, true);
 	for (unsigned int lane = 0; lane < LANES; lane++)
 		pthread_join(threads[lane], NULL);
+	for (unsigned int i = 0; i < 2 * LANES; i++) {
+		carry(cables[i % 2][i / 2], sim.nodes[i % 2].rx[i / 2]);
+		rte_ring_free(cables[i % 2][i / 2]);
+	}
 
 	expect_stat(far, "handed_over_pkts", node_stat(far, "rcvd_pkts"));
 	expect_stat(near, "handed_over_pkts", node_stat(near, "rcvd_pkts"));
