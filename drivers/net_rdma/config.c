@@ -253,6 +253,7 @@ static const struct key keys[] = {
 	{MEMBER(icrc, parse_choice), WORDS("check", "ignore", "absent")},
 	NUMBER(lid,		0,	 0,	0xbfff),
 	NUMBER(window,		128,	 2,	1 << 16),
+	NUMBER(late_ack,	0,	 0,	1),
 	NUMBER(ecn,		1,	 0,	1),
 	NUMBER(cnp_dscp,	48,	 0,	63),
 	NUMBER(cnp_interval,	50,	 0,	1000 * 1000),

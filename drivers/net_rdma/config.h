@@ -95,6 +95,7 @@ struct net_config {
 	char serve[NET_FABRIC_NAME_SIZE];
 	uint32_t icrc; /* enum icrc_policy */
 	uint32_t window;
+	uint32_t late_ack;
 	uint32_t lid;
 
 	uint32_t ecn;

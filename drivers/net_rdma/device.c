@@ -218,6 +218,7 @@ build(struct net_device *dev)
 	const struct net_config *config = &dev->config;
 
 	dev->core.lanes = config->lanes;
+	dev->core.is_polled_again = config->late_ack;
 	dev->core.qp_types = 1U << IBV_QPT_RC | 1U << IBV_QPT_UC | 1U << IBV_QPT_UD |
 			     1U << IBV_QPT_XRC_SEND | 1U << IBV_QPT_XRC_RECV;
 	dev->core.mr_access |= IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND;

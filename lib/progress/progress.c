@@ -10,6 +10,9 @@
  * So it is learnt. The bell starts out armed whenever a call returns ("eager"). If the program
  * keeps getting there before the thread that was woken, it is left off; and if the thread, which
  * then looks every TICK, finds frames that waited for it, it is armed again.
+ *
+ * A program that keeps coming back can also be left things for its next call: an ACK, which may
+ * then go with its answer, and the posts of a long streak, which then go in bursts.
  */
 
 #include <sched.h>
@@ -24,12 +27,17 @@
 #define LONGEST_SLEEP SECONDS(1)
 #define BLOCKED_NAP MICROSECONDS(30)
 #define SPIN MICROSECONDS(30)
+#define LONGEST_HOLD MICROSECONDS(50)
 #define TIME_SLICE MICROSECONDS(100)
 
 enum {
 	NEEDLESS_WAKES = 4,
 	/* A program that finds nothing this often may be keeping its peer off the CPU. */
 	POLLS_BEFORE_YIELD = 512,
+	CALLS_PER_DRIVE = 64,
+	POSTS_SENT_AT_ONCE = 2,
+	POSTS_PER_BURST = 16,
+	POSTS_UNHELD_AFTER_DELAY = 4096,
 	MOST_SPIN_CREDIT = 8,
 	LONGEST_SPIN_PAUSE = 512,
 };
@@ -38,6 +46,8 @@ struct progress {
 	/* Written by the program's calls. A lost update only makes a guess wrong. */
 	atomic_uint calls;
 	atomic_uint empty_polls;
+	atomic_int streak; /* of posts with no poll between; below 0 while none may be held */
+	_Atomic uint64_t held_since; /* 0 unless a post waits for a drive */
 	atomic_bool heard_bell;
 	atomic_bool waited; /* since the last tick */
 
@@ -78,16 +88,78 @@ wake(struct progress *progress)
 		bell_wake(progress->bell);
 }
 
+static inline bool
+keeps_coming_back(const struct progress *progress)
+{
+	return !PEEK(progress->eager) && !PEEK(progress->may_sleep);
+}
+
+static inline void
+end_hold(struct progress *progress)
+{
+	uint64_t since = PEEK(progress->held_since);
+
+	if (since == 0)
+		return;
+	POKE(progress->held_since, 0);
+	if (services_time(progress->dev) - since > LONGEST_HOLD)
+		POKE(progress->streak, -POSTS_UNHELD_AFTER_DELAY);
+}
+
+static void
+drive(struct prdma_device *dev, struct progress *progress)
+{
+	bool comes_back = keeps_coming_back(progress);
+
+	POKE(progress->calls, PEEK(progress->calls) + 1);
+	if (unlikely(PEEK(dev->is_polled_again) != comes_back))
+		POKE(dev->is_polled_again, comes_back);
+	end_hold(progress);
+	if (unlikely(PEEK(*progress->bell) == BELL_RUNG))
+		POKE(progress->heard_bell, true);
+	if (dev->ops.poll_lane(dev, 0) != 0)
+		POKE(progress->empty_polls, 0);
+}
+
 void
 progress_drive(struct prdma_device *dev)
 {
 	struct progress *progress = dev->progress;
 
-	POKE(progress->calls, PEEK(progress->calls) + 1);
-	if (unlikely(PEEK(*progress->bell) == BELL_RUNG))
-		POKE(progress->heard_bell, true);
-	if (dev->ops.poll_lane(dev, 0) != 0)
-		POKE(progress->empty_polls, 0);
+	if (PEEK(progress->streak) > 0)
+		POKE(progress->streak, 0);
+	drive(dev, progress);
+}
+
+/* Not for long, lest a program with many completions to take leave its peers unanswered. */
+bool
+progress_can_wait(struct prdma_device *dev)
+{
+	struct progress *progress = dev->progress;
+	unsigned int calls = PEEK(progress->calls) + 1;
+
+	if (calls % CALLS_PER_DRIVE == 0 || PEEK(progress->held_since) != 0)
+		return false;
+	POKE(progress->calls, calls);
+	if (PEEK(progress->streak) > 0)
+		POKE(progress->streak, 0);
+	return true;
+}
+
+void
+progress_posted(struct prdma_device *dev)
+{
+	struct progress *progress = dev->progress;
+	int streak = PEEK(progress->streak) + 1;
+
+	POKE(progress->streak, streak < POSTS_SENT_AT_ONCE + POSTS_PER_BURST ? streak :
+									       POSTS_SENT_AT_ONCE);
+	if (streak <= POSTS_SENT_AT_ONCE || streak >= POSTS_SENT_AT_ONCE + POSTS_PER_BURST ||
+	    !keeps_coming_back(progress))
+		drive(dev, progress);
+	else if (PEEK(progress->held_since) == 0)
+		POKE(progress->held_since, services_time(dev));
+	progress_leave(dev, PROGRESS_WORKING);
 }
 
 static __rte_noinline void

@@ -15,8 +15,14 @@
 int progress_start(struct prdma_device *dev);
 void progress_stop(struct prdma_device *dev);
 
-/* Runs the lane on the caller's thread: after a post, and before a poll of a CQ. */
+/* Runs the lane on the caller's thread: before a poll of a CQ. */
 void progress_drive(struct prdma_device *dev);
+
+/* Whether a poll of a CQ that has found something may do without a drive. */
+bool progress_can_wait(struct prdma_device *dev);
+
+/* All that follows a post. */
+void progress_posted(struct prdma_device *dev);
 
 /* What the caller is likely to do next. One of these follows each drive. */
 enum progress_outlook {

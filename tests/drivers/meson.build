@@ -33,6 +33,7 @@ unit_sources += files(
         'net_rdma/transport/test_diagnosis.c',
         'net_rdma/transport/test_errors.c',
         'net_rdma/transport/test_events.c',
+        'net_rdma/transport/test_late_ack.c',
         'net_rdma/transport/test_multicast.c',
         'net_rdma/transport/test_notification.c',
         'net_rdma/transport/test_operations.c',
@@ -53,4 +54,5 @@ unit_sources += files(
         'net_rdma/wire/test_captures.c',
         'net_rdma/wire/test_dissection.c',
         'net_rdma/wire/test_icrc.c',
+        'net_rdma/wire/test_runs.c',
 )

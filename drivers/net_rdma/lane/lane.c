@@ -34,6 +34,7 @@ lane_init(struct lane *lane, struct net_port *port)
 	lane->icrc = icrc_best_kernel();
 	lane->timers.next_due = UINT64_MAX;
 	task_queue_init(&lane->ready);
+	task_queue_init(&lane->late);
 	task_queue_init(&lane->unresolved);
 }
 
@@ -48,6 +49,7 @@ lane_adopt_link(struct lane *lane, struct link *link)
 void
 lane_drop_link(struct lane *lane)
 {
+	lane_send_late_acks(lane);
 	if (lane->link != NULL && lane->tx_count != 0)
 		lane_flush(lane);
 	lane->link = NULL;
@@ -60,7 +62,8 @@ lane_next_due(struct lane *lane)
 
 	if (lane->link == NULL)
 		return UINT64_MAX;
-	if (!task_queue_empty(&lane->ready) || lane->tx_count != 0 || lane->link->has_backlog)
+	if (!task_queue_empty(&lane->ready) || !task_queue_empty(&lane->late) ||
+	    lane->tx_count != 0 || lane->link->has_backlog)
 		return 0;
 	due = RTE_MIN(lane->timers.next_due, link_due(lane->link));
 	return task_queue_empty(&lane->unresolved) ? due : RTE_MIN(due, lane->unresolved_recheck);
@@ -215,6 +218,15 @@ transmit(struct lane *lane)
 		lane_flush(lane);
 }
 
+void
+lane_send_late_acks(struct lane *lane)
+{
+	if (task_queue_empty(&lane->late) || lane->link == NULL)
+		return;
+	task_queue_move(lane->ready.next, &lane->late);
+	transmit(lane);
+}
+
 static void
 recheck_unresolved(struct lane *lane)
 {
@@ -238,6 +250,8 @@ poll_locked(struct lane *lane)
 	if (unlikely(link->has_backlog))
 		lane_flush(lane);
 	transmit(lane);
+	if (!task_queue_empty(&lane->late))
+		lane_send_late_acks(lane);
 
 	count = link->ops->receive(link, frames);
 	count_burst(lane->usage.rx_bursts, count);

@@ -58,6 +58,7 @@ struct lane {
 	uint64_t now;
 
 	struct task_link ready;
+	struct task_link late; /* ACKs that wait for the next poll, to go behind an answer */
 	struct timer_set timers;
 
 	/* Tasks whose next hop is unresolved run again when any is resolved, or at the recheck. */
@@ -106,6 +107,9 @@ uint64_t lane_next_due(struct lane *lane);
 int lane_poll(struct lane *lane, uint64_t now);
 
 void lane_publish_completions(struct lane *lane);
+
+/* Before something that may keep the next poll from sending them. */
+void lane_send_late_acks(struct lane *lane);
 
 static inline void
 lane_lock(struct lane *lane)
@@ -203,6 +207,13 @@ lane_wake_first(struct lane *lane, struct task *task)
 {
 	if (!task_is_queued(task))
 		task_insert_after(&lane->ready, task);
+}
+
+static inline void
+lane_wake_late(struct lane *lane, struct task *task)
+{
+	if (!task_is_queued(task))
+		task_insert_after(lane->late.prev, task);
 }
 
 bool lane_tap_passes(struct lane *lane, enum prdma_direction direction, const struct frame *frame);

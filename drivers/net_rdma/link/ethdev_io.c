@@ -7,6 +7,13 @@
 #include "link/ethdev.h"
 #include "stats.h"
 
+/* In the pools that we take, the data follows the mbuf, so finding it reads nothing. */
+static inline uint8_t *
+data_of(const struct ethdev_link *eth, struct rte_mbuf *mbuf)
+{
+	return (uint8_t *)mbuf + eth->data_offset;
+}
+
 /* Replaces a chain by one mbuf. Returns NULL, having counted the drop, if it cannot. */
 static __rte_noinline struct rte_mbuf *
 flatten(struct ethdev_link *eth, struct rte_mbuf *chain)
@@ -48,6 +55,11 @@ lend(struct ethdev_link *eth, struct rte_mbuf **mbufs, unsigned int count, struc
 {
 	unsigned int lent = 0;
 
+	/* The first one's data is likely where ours would be, so it need not wait for the mbuf. */
+	if (count != 0) {
+		__builtin_prefetch(data_of(eth, mbufs[0]));
+		__builtin_prefetch(data_of(eth, mbufs[0]) + RTE_CACHE_LINE_SIZE);
+	}
 	for (unsigned int i = 0; i < count; i++) {
 		struct rte_mbuf *mbuf = mbufs[i];
 		struct frame *frame = &frames[lent];
@@ -152,13 +164,6 @@ release(struct link *link, struct frame *frames, unsigned int count)
 	}
 	if (likely(freed != 0))
 		rte_mempool_put_bulk(pool, mbufs, freed);
-}
-
-/* In the pools that we take, the data follows the mbuf, so finding it reads nothing. */
-static inline uint8_t *
-data_of(const struct ethdev_link *eth, struct rte_mbuf *mbuf)
-{
-	return (uint8_t *)mbuf + eth->data_offset;
 }
 
 /*

@@ -161,6 +161,7 @@ free_parts(struct net_qp *qp, struct qp_parts *parts)
 static void
 reset(struct net_qp *qp, struct qp_parts *old)
 {
+	lane_send_late_acks(qp->lane);
 	*old = (struct qp_parts){.path = qp->path, .replies = qp->resp.replies};
 	task_cancel(&qp->req.task);
 	task_cancel(&qp->resp.task);

@@ -231,7 +231,7 @@ int net_query_qp(struct prdma_qp *core, struct ibv_qp_attr *attr);
 void qp_take_first_lane(struct net_qp *qp);
 struct id_wish qp_wished_number(const struct net_qp *qp);
 /* Gives it a lane of that port. The caller holds the object's lock, and no lane's. */
-int qp_place(struct net_qp *qp, uint8_t port);
+int qp_place(struct net_qp *qp, uint8_t number);
 
 /* post.c */
 int net_post_send(struct prdma_qp *core, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
@@ -316,7 +316,10 @@ reply_with_ack(struct lane *lane, struct net_qp *qp)
 {
 	qp->resp.ack_owed = true;
 	qp->resp.syndrome = SYNDROME_ACK;
-	lane_wake_first(lane, &qp->resp.task);
+	if (atomic_load_explicit(&lane->dev->core.is_polled_again, memory_order_relaxed))
+		lane_wake_late(lane, &qp->resp.task);
+	else
+		lane_wake_first(lane, &qp->resp.task);
 }
 
 /*

@@ -214,12 +214,4 @@ void route_lid_to_loopback(struct prdma_device *dev, struct ibv_ah_attr *path);
 void wr_batch_init(struct qp_handle *qp, const struct ibv_qp_cap *cap);
 void wr_batch_fini(struct qp_handle *qp);
 
-/* After a post that may have queued something. */
-static inline void
-drive_after_post(struct prdma_device *dev)
-{
-	progress_drive(dev);
-	progress_leave(dev, PROGRESS_WORKING);
-}
-
 #endif /* PRDMA_PRELOAD_ENGINE_VERBS_H */

@@ -26,8 +26,12 @@ drive_and_poll(struct cq_handle *cq, int room, struct ibv_wc *wc, uint64_t *ns)
 	if (is_inherited(cq->generation))
 		return refuse_inherited();
 	dev = cq->core->obj.dev;
-	progress_drive(dev);
 	count = dev->ops.poll_cq(cq->core, room, wc, ns);
+	if (count == 0 || !progress_can_wait(dev)) {
+		progress_drive(dev);
+		if (count == 0)
+			count = dev->ops.poll_cq(cq->core, room, wc, ns);
+	}
 	if (count == 0) {
 		outlook = PROGRESS_POLLING;
 		/* A program arms a CQ, drains it, and then sleeps on the channel's descriptor. */

@@ -119,7 +119,7 @@ bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 	if (core == NULL || object_is_inherited(mw->context, &window->obj))
 		return as_errno(refuse_inherited());
 	ret = prdma_bind_mw(core, window, bind);
-	drive_after_post(core->obj.dev);
+	progress_posted(core->obj.dev);
 	return as_errno(ret);
 }
 

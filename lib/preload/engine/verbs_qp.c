@@ -321,7 +321,7 @@ post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr
 		return as_errno(refuse_inherited());
 	}
 	ret = prdma_post_send(handle->core, wr, bad_wr);
-	drive_after_post(handle->core->obj.dev);
+	progress_posted(handle->core->obj.dev);
 	return as_errno(ret);
 }
 

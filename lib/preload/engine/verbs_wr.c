@@ -323,7 +323,7 @@ wr_complete(struct ibv_qp_ex *ex)
 	if (likely(ret == 0))
 		ret = dev->ops.post_send_bulk(qp->core, link_requests(&qp->batch));
 	pthread_mutex_unlock(&qp->batch.lock);
-	drive_after_post(dev);
+	progress_posted(dev);
 	return as_errno(ret);
 }
 

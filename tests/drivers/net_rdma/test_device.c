@@ -44,7 +44,7 @@ Test(net_device, each_bad_devarg_gets_one_line_with_cause_and_remedy)
 		 "no port \"7\": choose from 0 (net_ring_sim0)"},
 		{"port=65536,addr=192.0.2.1/24", ENODEV, "no port \"65536\""},
 		{"port=eth\n0,addr=192.0.2.1/24", ENODEV, "no port \"eth?0\""},
-		{GOOD ",lane=2", EINVAL, "unknown key \"lane\": try lanes, lid, or one from"},
+		{GOOD ",lane=2", EINVAL, "unknown key \"lane\": try lanes, lid, late_ack, or"},
 		{GOOD ",lanes", EINVAL, "write lanes=VALUE"},
 		{GOOD ",lanes=", EINVAL, "write lanes=VALUE"},
 		{GOOD ",lanes=0", EINVAL, "from 1 to 64"},

@@ -46,8 +46,7 @@ static void
 post_and_leave(struct endpoint *end, struct ibv_send_wr *wr)
 {
 	post(end, wr);
-	progress_drive(end->node->dev);
-	progress_leave(end->node->dev, PROGRESS_WORKING);
+	progress_posted(end->node->dev);
 }
 
 /* With "drives" it polls as a verbs program does; without, it only looks. */
@@ -119,6 +118,38 @@ Test(threads_progress, a_program_that_stops_polling_without_a_word_is_taken_over
 		post_and_leave(a, request(a, b, IBV_WR_SEND, 8));
 		await_success(b, false);
 		await_success(a, true);
+	}
+}
+
+/* After such a spell, posts are held for a burst and ACKs for the next call. */
+static void
+play_ping_pong(unsigned int rounds)
+{
+	for (unsigned int i = 0; i < 2 * rounds; i++) {
+		struct endpoint *from = i % 2 == 0 ? a : b, *to = i % 2 == 0 ? b : a;
+
+		post_receive(to, 0, 8);
+		post_and_leave(from, request(from, to, IBV_WR_SEND, 8));
+		await_success(to, true);
+		progress_drive(to->node->dev);
+		progress_leave(to->node->dev, PROGRESS_POLLING);
+		await_success(from, true);
+	}
+}
+
+Test(threads_progress, what_is_left_for_a_next_call_that_never_comes_is_sent_all_the_same)
+{
+	start_with("");
+	for (unsigned int posts = 1; posts < 24; posts++) {
+		play_ping_pong(30);
+		for (unsigned int i = 0; i < posts; i++) {
+			post_receive(b, 0, 8);
+			post_and_leave(a, request(a, b, IBV_WR_SEND, 8));
+		}
+		for (unsigned int i = 0; i < posts; i++)
+			await_success(b, true);
+		for (unsigned int i = 0; i < posts; i++)
+			await_success(a, false);
 	}
 }
 
