@@ -25,7 +25,7 @@ crowd_open(struct crowd *crowd, unsigned int room)
 	/* A closed port leaves its virtual device, so a name serves once. */
 	snprintf(name, sizeof(name), "c%u_", crowds++);
 	if (ring_pair_create(&crowd->loopback.pair, name, 1) < 0 ||
-	    wire_add_devices(&crowd->loopback.pair) < 0)
+	    wire_add_devices(&crowd->loopback.pair, false) < 0)
 		return -1;
 	return loopback_connect(&crowd->loopback, LOOPBACK_PATIENT_TIMEOUT);
 }

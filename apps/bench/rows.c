@@ -72,6 +72,8 @@ static const struct metric scaling = {"Mmsg/s", lanes_measure_two, lanes_measure
 const struct row rows[] = {
 	{"write-latency", &latency_metric, 8, TRAFFIC_WRITE},
 	{"send-latency", &latency_metric, 8, TRAFFIC_SEND},
+	{"write-latency-late", &latency_metric, 8, TRAFFIC_WRITE, WIRE_LATE_RING},
+	{"send-latency-late", &latency_metric, 8, TRAFFIC_SEND, WIRE_LATE_RING},
 	{"write-rate", &rate_metric, 8, TRAFFIC_WRITE},
 	{"send-rate", &rate_metric, 8, TRAFFIC_SEND},
 	{"write-bandwidth", &bandwidth_metric, BULK, TRAFFIC_WRITE},
@@ -79,6 +81,8 @@ const struct row rows[] = {
 	{"send-bandwidth", &bandwidth_metric, BULK, TRAFFIC_SEND},
 	{"memif-write-latency", &latency_metric, 8, TRAFFIC_WRITE, WIRE_MEMIF},
 	{"memif-send-latency", &latency_metric, 8, TRAFFIC_SEND, WIRE_MEMIF},
+	{"memif-write-latency-late", &latency_metric, 8, TRAFFIC_WRITE, WIRE_LATE_MEMIF},
+	{"memif-send-latency-late", &latency_metric, 8, TRAFFIC_SEND, WIRE_LATE_MEMIF},
 	{"memif-write-rate", &rate_metric, 8, TRAFFIC_WRITE, WIRE_MEMIF},
 	{"memif-send-rate", &rate_metric, 8, TRAFFIC_SEND, WIRE_MEMIF},
 	{"memif-write-bandwidth", &bandwidth_metric, BULK, TRAFFIC_WRITE, WIRE_MEMIF},

@@ -19,10 +19,23 @@
 /* What a memif port is given to finish a disconnection, on the EAL's interrupt thread. */
 #define PARTING_US 20000
 
+static const struct {
+	const char *name, *floor_name;
+	bool memif, late_ack;
+} kinds[WIRE_KINDS] = {
+	[WIRE_RING] = {"pair", "floor"},
+	[WIRE_MEMIF] = {"pair", "floor", .memif = true},
+	[WIRE_LATE_RING] = {"late", "base", .late_ack = true},
+	[WIRE_LATE_MEMIF] = {"late", "base", .memif = true, .late_ack = true},
+};
+
 /* A pair of memif ports has no rte_rings. Its server comes first. */
 static int
 create_memif_pair(struct ring_pair *pair, const char *name)
 {
+	/* They warn that there can be no secondary process, and tell of stopping a port twice. */
+	rte_log_set_level_pattern("pmd.net.memif", RTE_LOG_ERR);
+	rte_log_set_level_pattern("lib.ethdev", RTE_LOG_WARNING);
 	for (unsigned int side = 0; side < 2; side++) {
 		char port[RTE_ETH_NAME_MAX_LEN], devargs[192];
 
@@ -60,7 +73,7 @@ await_link(const struct ring_pair *pair)
 			return 0;
 		rte_delay_us_sleep(NAP_US);
 	}
-	return fail("the two memif ports did not connect");
+	return fail("the two ports did not connect");
 }
 
 /* DPDK 22.11's net_memif can crash if both ends stop at once. */
@@ -78,14 +91,14 @@ part_memif_pair(struct ring_pair *pair)
 }
 
 int
-wire_add_devices(struct ring_pair *pair)
+wire_add_devices(struct ring_pair *pair, bool late_ack)
 {
 	for (unsigned int side = 0; side < 2; side++) {
 		char devargs[96];
 
 		snprintf(devargs, sizeof(devargs),
-			 "port=%u,addr=192.0.2.%u/24,mtu=4200,force_mtu=1", pair->ports[side],
-			 side + 1);
+			 "port=%u,addr=192.0.2.%u/24,mtu=4200,force_mtu=1,late_ack=%d",
+			 pair->ports[side], side + 1, late_ack);
 		pair->devices[side] = prdma_net_create(devargs);
 		if (pair->devices[side] == NULL)
 			return fail_as_prdma();
@@ -94,36 +107,25 @@ wire_add_devices(struct ring_pair *pair)
 }
 
 static int
-open_memif(struct wire *wire)
+create_pair(struct ring_pair *pair, enum wire_kind kind, const char *name)
 {
-	struct ring_pair *pair = &wire->loopback.pair;
-
-	/* They warn that there can be no secondary process, and tell of stopping a port twice. */
-	rte_log_set_level_pattern("pmd.net.memif", RTE_LOG_ERR);
-	rte_log_set_level_pattern("lib.ethdev", RTE_LOG_WARNING);
-	if (create_memif_pair(pair, "pair") < 0 || wire_add_devices(pair) < 0 ||
-	    await_link(pair) < 0 || loopback_connect(&wire->loopback, LOOPBACK_PATIENT_TIMEOUT) < 0)
-		return -1;
-	return create_memif_pair(&wire->floor_pair, "floor");
-}
-
-static int
-open_ring(struct wire *wire)
-{
-	if (loopback_open(&wire->loopback) < 0)
-		return -1;
-	return ring_pair_create(&wire->floor_pair, "floor", 1);
+	return kinds[kind].memif ? create_memif_pair(pair, name) : ring_pair_create(pair, name, 1);
 }
 
 int
 wire_open(struct wire *wire, enum wire_kind kind)
 {
+	struct ring_pair *pair = &wire->loopback.pair;
+
 	if (wire->floor != NULL)
 		return 0;
-	if ((kind == WIRE_MEMIF ? open_memif(wire) : open_ring(wire)) < 0 ||
+	if (create_pair(pair, kind, kinds[kind].name) < 0 ||
+	    wire_add_devices(pair, kinds[kind].late_ack) < 0 || await_link(pair) < 0 ||
+	    loopback_connect(&wire->loopback, LOOPBACK_PATIENT_TIMEOUT) < 0 ||
+	    create_pair(&wire->floor_pair, kind, kinds[kind].floor_name) < 0 ||
 	    floor_open(&wire->floor, wire->floor_pair.ports) < 0)
 		return -1;
-	return kind == WIRE_MEMIF ? await_link(&wire->floor_pair) : 0;
+	return await_link(&wire->floor_pair);
 }
 
 void
@@ -131,7 +133,7 @@ wire_close(struct wire *wire, enum wire_kind kind)
 {
 	endpoint_close(&wire->loopback.ends[0]);
 	endpoint_close(&wire->loopback.ends[1]);
-	if (kind == WIRE_MEMIF) {
+	if (kinds[kind].memif) {
 		part_memif_pair(&wire->loopback.pair);
 		part_memif_pair(&wire->floor_pair);
 	}

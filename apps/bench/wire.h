@@ -13,6 +13,8 @@
 enum wire_kind {
 	WIRE_RING,
 	WIRE_MEMIF,
+	WIRE_LATE_RING, /* these two have late_ack=1 */
+	WIRE_LATE_MEMIF,
 	WIRE_KINDS,
 };
 
@@ -27,6 +29,6 @@ int wire_open(struct wire *wire, enum wire_kind kind);
 void wire_close(struct wire *wire, enum wire_kind kind);
 
 /* Puts a device of one lane on each port of a pair, with a path MTU of 4096. */
-int wire_add_devices(struct ring_pair *pair);
+int wire_add_devices(struct ring_pair *pair, bool late_ack);
 
 #endif /* APPS_BENCH_WIRE_H */

@@ -86,13 +86,27 @@ int id_table_add(struct id_table *table, struct id_entry *entry, struct id_wish 
 /* When this returns, no lane has the entry in hand. */
 void id_table_remove(struct id_table *table, struct id_entry *entry);
 
+/* How many entries it holds before it must grow. */
+static inline uint32_t
+id_table_room(struct id_table *table)
+{
+	return (atomic_load_explicit(&table->slots, memory_order_acquire)->mask + 1) / 2;
+}
+
+/* The entry in that id's slot, which may have another id. It is not read. */
 static inline struct id_entry *
-id_table_find(struct id_table *table, uint32_t id)
+id_table_guess(struct id_table *table, uint32_t id)
 {
 	/* Both pair with the release stores that publish a filled table or a finished entry. */
 	struct id_slots *slots = atomic_load_explicit(&table->slots, memory_order_acquire);
-	struct id_entry *entry =
-		atomic_load_explicit(&slots->at[id & slots->mask], memory_order_acquire);
+
+	return atomic_load_explicit(&slots->at[id & slots->mask], memory_order_acquire);
+}
+
+static inline struct id_entry *
+id_table_find(struct id_table *table, uint32_t id)
+{
+	struct id_entry *entry = id_table_guess(table, id);
 
 	return entry != NULL && entry->id == id ? entry : NULL;
 }

@@ -43,7 +43,7 @@ class Work:
 
 
 WORKS = {
-    "latency": Work("ib_send_lat", 8, "us", "send-latency"),
+    "latency": Work("ib_send_lat", 8, "us", "send-latency-late"),
     "write-latency": Work("ib_write_lat", 2, "us", "write-latency"),
     "rate": Work("ib_write_bw", 8, "Mmsg/s", "write-rate"),
     "lists": Work("ib_write_bw", 8, "Mmsg/s", "write-rate", tuple(POST_LISTS)),

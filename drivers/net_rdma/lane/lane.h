@@ -32,6 +32,7 @@ struct net_qp;
 
 enum {
 	LANE_STAGED_COMPLETIONS = 64,
+	LANE_POSTERS = 4,
 	/* Long frames go in shorter bursts, so that the peer can start on them, and be heard. */
 	LANE_BURST_BYTES = 28 << 10,
 };
@@ -60,6 +61,8 @@ struct lane {
 	struct task_link ready;
 	struct task_link late; /* ACKs that wait for the next poll, to go behind an answer */
 	struct timer_set timers;
+	struct net_qp *posters[LANE_POSTERS]; /* the last QPs that were posted to, or NULL */
+	unsigned int last_poster;
 
 	/* Tasks whose next hop is unresolved run again when any is resolved, or at the recheck. */
 	struct task_link unresolved;

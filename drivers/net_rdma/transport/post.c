@@ -209,6 +209,30 @@ qp_release_holdings(struct net_qp *qp, struct send_wqe *wqe)
 	wqe->holds = 0;
 }
 
+/*
+ * A program with many QPs tends to go round them in one order. So each remembers which came a few
+ * posts after it the last time, and fetches that one ahead.
+ */
+static __rte_noinline void
+look_ahead(struct lane *lane, struct net_qp *qp)
+{
+	struct net_qp *leader;
+
+	if (qp->follower != NULL) {
+		__builtin_prefetch(&qp->follower->core.obj.dev);
+		qp_prefetch(qp->follower);
+		__builtin_prefetch(qp->follower_slot, 1);
+		__builtin_prefetch((const uint8_t *)qp->follower_slot + RTE_CACHE_LINE_SIZE, 1);
+	}
+	lane->last_poster = (lane->last_poster + 1) % RTE_DIM(lane->posters);
+	leader = lane->posters[lane->last_poster];
+	lane->posters[lane->last_poster] = qp;
+	if (leader != NULL) {
+		leader->follower = qp;
+		leader->follower_slot = work_queue_at(&qp->sq, qp->sq.posted);
+	}
+}
+
 /* Without "bad_wr" to tell how far it came, it queues all or none. */
 static __rte_always_inline int
 post_sends(struct net_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mbufs,
@@ -217,6 +241,7 @@ post_sends(struct net_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mb
 	uint32_t first;
 	int ret;
 
+	qp_prefetch(qp);
 	qp_lock(qp);
 	first = qp->sq.posted;
 	ret = queue_sends(qp, &wr, mbufs);
@@ -231,6 +256,8 @@ post_sends(struct net_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mb
 		qp_flush(qp);
 	else if (likely(qp->state >= IBV_QPS_RTS))
 		lane_wake(qp->lane, &qp->req.task);
+	if (unlikely(qp->lane->posters[qp->lane->last_poster] != qp) && ret == 0)
+		look_ahead(qp->lane, qp);
 	lane_unlock(qp->lane);
 	return ret;
 }

@@ -162,6 +162,9 @@ static void
 reset(struct net_qp *qp, struct qp_parts *old)
 {
 	lane_send_late_acks(qp->lane);
+	for (unsigned int i = 0; i < LANE_POSTERS; i++)
+		if (qp->lane->posters[i] == qp)
+			qp->lane->posters[i] = NULL;
 	*old = (struct qp_parts){.path = qp->path, .replies = qp->resp.replies};
 	task_cancel(&qp->req.task);
 	task_cancel(&qp->resp.task);

@@ -146,6 +146,9 @@ struct net_qp {
 	struct requester req;
 	struct responder resp;
 	LIST_HEAD(, membership) memberships;
+	/* Only ever prefetched, since they may be long gone. */
+	const struct net_qp *follower;
+	const void *follower_slot;
 	alignas(RTE_CACHE_LINE_SIZE) uint64_t stats[QP_STAT_COUNT];
 
 	struct pace pace;
@@ -160,6 +163,16 @@ static inline struct net_qp *
 net_qp_of(struct prdma_qp *qp)
 {
 	return container_of(qp, struct net_qp, core);
+}
+
+/* Among thousands, a QP is in no near cache. This waits for its lines together, and not in turn. */
+static __rte_always_inline void
+qp_prefetch(const struct net_qp *qp)
+{
+#pragma GCC unroll 16
+	for (size_t at = offsetof(struct net_qp, entry); at <= offsetof(struct net_qp, stats);
+	     at += RTE_CACHE_LINE_SIZE)
+		__builtin_prefetch((const uint8_t *)qp + at);
 }
 
 /* For a caller that does not hold the object's lock, and so may see the QP move to its port. */

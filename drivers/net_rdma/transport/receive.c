@@ -8,7 +8,9 @@
 #include "transport/datagram.h"
 
 enum {
-	LOOKAHEAD = 4
+	LOOKAHEAD = 4,
+	RUNS_OF_A_SCATTERED_BURST = 2,
+	CACHED_QPS = 512, /* about what stays in a second-level cache */
 };
 
 static inline bool
@@ -167,7 +169,8 @@ find_qp(const struct lane *lane, const struct frame *frame, uint32_t qpn)
 struct run {
 	struct packet pkt;
 	const struct frame *frame;
-	struct net_qp *qp; /* NULL before the first, and after one that did not */
+	struct net_qp *qp;  /* NULL before the first, and after one that did not */
+	unsigned int count; /* of runs in this burst */
 };
 
 /* Starts a run if the frame is for a QP of this lane; else returns what became of it. */
@@ -199,6 +202,7 @@ admit(struct lane *lane, struct frame *frame, struct run *run)
 	if (unlikely(verdict != STAT_NONE))
 		return qp_note_drop(qp, true_cause(lane, pkt, verdict));
 	run->qp = qp;
+	run->count++;
 	return STAT_NONE;
 }
 
@@ -236,6 +240,26 @@ prefetch_headers(const struct frame *frame)
 	__builtin_prefetch(frame->data + RTE_CACHE_LINE_SIZE);
 }
 
+/* For the rest of a burst whose packets are for many QPs, if their headers are as long as these. */
+static __rte_noinline void
+prefetch_qps(struct lane *lane, const struct frame *frames, unsigned int count, size_t bth_at)
+{
+	if (id_table_room(&lane->dev->qps) <= CACHED_QPS)
+		return;
+	for (unsigned int i = 0; i < count; i++)
+		prefetch_headers(&frames[i]);
+	for (const struct frame *frame = frames; frame < frames + count; frame++) {
+		const struct packet pkt = {.bth = RTE_PTR_ADD(frame->data, bth_at)};
+		struct id_entry *entry;
+
+		if (frame->len < bth_at + sizeof(struct bth))
+			continue;
+		entry = id_table_guess(&lane->dev->qps, packet_qpn(&pkt));
+		if (entry != NULL)
+			qp_prefetch(container_of(entry, struct net_qp, entry));
+	}
+}
+
 void
 receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 {
@@ -243,6 +267,7 @@ receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 
 	run.qp = NULL;
 	run.frame = frames;
+	run.count = 0;
 	for (unsigned int i = 0; i < RTE_MIN(count, (unsigned int)LOOKAHEAD); i++)
 		prefetch_headers(&frames[i]);
 	for (unsigned int i = 0; i < count; i++) {
@@ -255,5 +280,10 @@ receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 		outcome = receive_frame(lane, &frames[i], &run);
 		if (unlikely(outcome != STAT_NONE))
 			lane_count(lane, outcome);
+		if (unlikely(run.count == RUNS_OF_A_SCATTERED_BURST) && run.qp != NULL) {
+			run.count++;
+			prefetch_qps(lane, frames + i + 1, count - i - 1,
+				     RTE_PTR_DIFF(run.pkt.bth, run.pkt.eth));
+		}
 	}
 }
