@@ -16,6 +16,12 @@
 static_assert((int)FABRIC_LINE == (int)LINK_BUFFER_UNIT,
 	      "a spare line takes what is written past a frame");
 
+/* Each line was last in the other end's cache, so both ends ask for lines ahead of need. */
+enum {
+	RING_WRITE_AHEAD = 16 * FABRIC_LINE,
+	RING_READ_AHEAD = 32 * FABRIC_LINE,
+};
+
 struct ring_end {
 	struct fabric_pair *pair; /* NULL while it is closed */
 	uint8_t *data;
@@ -27,6 +33,7 @@ struct ring_end {
 struct ring_writer {
 	struct ring_end end;
 	uint32_t known_tail;
+	uint32_t asked; /* lines up to here are on their way */
 	uint32_t limit; /* lower than the size while it waits to move to a big ring */
 	uint32_t big_number;
 	uint64_t full_since;
@@ -67,6 +74,18 @@ record_at(const struct ring_end *end, uint32_t offset)
 	return (uint16_t *)(end->data + offset);
 }
 
+static inline void
+ring_write_ahead(struct ring_writer *writer)
+{
+	const struct ring_end *end = &writer->end;
+	uint32_t free_end = end->at < writer->known_tail ? writer->known_tail : end->size;
+	uint32_t at = RTE_MAX(writer->asked, end->at);
+
+	for (; at < RTE_MIN(end->at + RING_WRITE_AHEAD, free_end); at += FABRIC_LINE)
+		__builtin_prefetch(end->data + at, 1);
+	writer->asked = at;
+}
+
 /*
  * Where a frame goes, or NULL by what is known of the tail. A line stays free after each record: it
  * tells a full ring from an empty one, and has room for a wrap.
@@ -83,11 +102,12 @@ ring_place(struct ring_writer *writer, uint32_t len)
 		if (end->at < tail || size >= RTE_MIN(tail, writer->limit))
 			return NULL;
 		*record_at(end, end->at) = RECORD_WRAP;
-		end->at = 0;
+		end->at = writer->asked = 0;
 	}
 	record = record_at(end, end->at);
 	*record = len;
 	end->at += size;
+	ring_write_ahead(writer);
 	return (uint8_t *)(record + 1);
 }
 
@@ -111,12 +131,24 @@ static inline void
 ring_publish(struct ring_writer *writer)
 {
 	atomic_store(&writer->end.pair->head, writer->end.at);
+	/* The reader's prefetcher will run on past the head, and take those lines back. */
+	writer->asked = 0;
 }
 
 static inline uint32_t
 ring_head(const struct ring_reader *reader)
 {
 	return atomic_load(&reader->end.pair->head);
+}
+
+/* A record's length tells where the next is, so they would else be waited for in turn. */
+static inline uint32_t
+ring_read_ahead(const struct ring_end *end, uint32_t asked, uint32_t limit)
+{
+	limit = RTE_MIN(limit, end->at + RING_READ_AHEAD);
+	for (asked = RTE_MAX(asked, end->at); asked < limit; asked += FABRIC_LINE)
+		__builtin_prefetch(end->data + asked);
+	return asked;
 }
 
 /* Lends frames up to "head". On nonsense it skips all of them, and sets *damaged. */
@@ -126,17 +158,19 @@ ring_read(struct ring_reader *reader, uint32_t head, struct frame *frames, unsig
 {
 	struct ring_end *end = &reader->end;
 	unsigned int count = 0;
+	uint32_t asked = 0;
 
 	while (end->at != head && count < room) {
 		uint32_t limit = end->at < head ? RTE_MIN(head, end->size) : end->size, len;
 		uint16_t header = RECORD_DISCARDED | FABRIC_MAX_FRAME;
 
+		asked = ring_read_ahead(end, asked, limit);
 		if (likely(end->at < end->size && end->at % FABRIC_LINE == 0))
 			header = *(volatile uint16_t *)record_at(end, end->at);
 		else
 			limit = 0;
 		if (unlikely(header == RECORD_WRAP) && end->at > head) {
-			end->at = 0;
+			end->at = asked = 0;
 			continue;
 		}
 		len = header & ~RECORD_DISCARDED;
