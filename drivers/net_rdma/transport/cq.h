@@ -58,6 +58,25 @@ int net_req_notify_cq(struct prdma_cq *core, bool solicited_only);
 /* For a ring that looks full. Returns false if it is, having failed the CQ and the QP. */
 bool cq_make_room(struct lane *lane, struct net_cq *cq, struct net_qp *qp);
 
+/* As a whole, it would be built on the stack and read back in wider words, which stalls. */
+static __rte_always_inline void
+copy_completion(struct ibv_wc *to, const struct ibv_wc *from)
+{
+	to->wr_id = from->wr_id;
+	to->status = from->status;
+	to->opcode = from->opcode;
+	to->vendor_err = from->vendor_err;
+	to->byte_len = from->byte_len;
+	to->imm_data = from->imm_data;
+	to->qp_num = from->qp_num;
+	to->src_qp = from->src_qp;
+	to->wc_flags = from->wc_flags;
+	to->pkey_index = from->pkey_index;
+	to->slid = from->slid;
+	to->sl = from->sl;
+	to->dlid_path_bits = from->dlid_path_bits;
+}
+
 static inline void
 cq_store(struct lane *lane, struct net_cq *cq, struct net_qp *qp, const struct ibv_wc *wc)
 {
@@ -67,7 +86,7 @@ cq_store(struct lane *lane, struct net_cq *cq, struct net_qp *qp, const struct i
 	if (unlikely(produced - cq->known_consumed >= ring->capacity) &&
 	    !cq_make_room(lane, cq, qp))
 		return;
-	ring->entries[produced & ring->mask] = *wc;
+	copy_completion(&ring->entries[produced & ring->mask], wc);
 	if (unlikely(ring->times != NULL))
 		ring->times[produced & ring->mask] = lane->now;
 	/* Releases the entry, and the data that it tells of, to net_poll_cq(). */

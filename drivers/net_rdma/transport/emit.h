@@ -46,10 +46,11 @@ emit_begin(struct lane *lane, const struct path *path, struct outgoing *out, uin
 	return true;
 }
 
+/* It reads nothing back, as the frame's line may still be on its way to this core. */
 static inline void
 emit_request_ack(const struct outgoing *out)
 {
-	out->bth->psn |= RTE_BE32(BTH_ACK_REQUEST);
+	*(uint8_t *)&out->bth->psn = BTH_ACK_REQUEST >> 24;
 }
 
 /* What only the last packet of a message says. */
