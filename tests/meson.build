@@ -71,6 +71,7 @@ unit = executable('unit', unit_sources,
 # Each test spends a while asleep in the EAL's start-up, so two cores have room for six.
 test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)
 
+subdir('sim/soak')
 subdir('programs')
 subdir('interop')
 subdir('pci')

@@ -12,3 +12,15 @@ unit_sources += files(
         'test_incast.c',
         'test_random.c',
 )
+
+# The unit tests run a few of its seeds, and so do their sanitizers.
+soak_sources = files(
+        'soak/area.c',
+        'soak/connection.c',
+        'soak/host.c',
+        'soak/mishap.c',
+        'soak/requests.c',
+        'soak/test_soak.c',
+        'soak/verdict.c',
+)
+unit_sources += soak_sources

@@ -281,8 +281,11 @@ forward(struct node *from, struct rte_mbuf *frame)
 		struct rte_mbuf *chain = frame;
 
 		frame = rte_pktmbuf_copy(chain, sim.pool, 0, UINT32_MAX);
-		cr_assert_not_null(frame);
 		rte_pktmbuf_free(chain);
+		if (frame == NULL) {
+			sim.overflows++;
+			return;
+		}
 	}
 	if (sim.filter != NULL && !sim.filter(from, frame)) {
 		rte_pktmbuf_free(frame);
