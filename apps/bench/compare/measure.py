@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import programs
@@ -142,13 +142,16 @@ def guest_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
 
 
 def sweep_curves(bench: Bench, sweep: Sweep) -> Json:
-    curves = {label: list[Json]() for label in (*sweep.curves.values(), sweep.baseline)}
-    for value in sweep.values:
-        bench.tell(f"at {value:g}")
+    """Each round visits every point, so that a change in the machine's speed bends no curve."""
+    samples = {label: {value: list[float]() for value in sweep.values}
+               for label in (*sweep.curves.values(), sweep.baseline)}
+    for turn, value in product(range(bench.pairs or PAIRS), sweep.values):
+        bench.tell(f"round {turn + 1}: at {value:g}")
         for index, (name, label) in enumerate(sweep.curves.items()):
-            line = bench.native(name, bench.pairs or PAIRS, bench.seconds * SWEEP_TIME_FACTOR,
+            line = bench.native(name, 1, bench.seconds * SWEEP_TIME_FACTOR,
                                 f"--{sweep.option}={value}", *["--ours-only"] * (index > 0))
-            for curve, samples in (label, line["ours"]), (sweep.baseline, line["baseline"]):
-                if samples:
-                    curves[curve].append({"at": value, **spread([s["value"] for s in samples])})
+            for curve, taken in (label, line["ours"]), (sweep.baseline, line["baseline"]):
+                samples[curve][value] += [sample["value"] for sample in taken]
+    curves = {label: [{"at": value, **spread(taken)} for value, taken in points.items()]
+              for label, points in samples.items()}
     return {"name": sweep.name, "unit": line["unit"], "curves": curves}
