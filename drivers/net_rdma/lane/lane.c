@@ -49,7 +49,12 @@ lane_adopt_link(struct lane *lane, struct link *link)
 void
 lane_drop_link(struct lane *lane)
 {
-	lane_send_late_acks(lane);
+	while (lane->link != NULL && !task_queue_empty(&lane->late)) {
+		struct task *task = container_of(lane->late.next, struct task, link);
+
+		task_cancel(task);
+		task->run(lane, task, LINK_BURST);
+	}
 	if (lane->link != NULL && lane->tx_count != 0)
 		lane_flush(lane);
 	lane->link = NULL;
@@ -218,11 +223,9 @@ transmit(struct lane *lane)
 		lane_flush(lane);
 }
 
-void
-lane_send_late_acks(struct lane *lane)
+static __rte_noinline void
+send_late_acks(struct lane *lane)
 {
-	if (task_queue_empty(&lane->late) || lane->link == NULL)
-		return;
 	task_queue_move(lane->ready.next, &lane->late);
 	transmit(lane);
 }
@@ -251,7 +254,7 @@ poll_locked(struct lane *lane)
 		lane_flush(lane);
 	transmit(lane);
 	if (!task_queue_empty(&lane->late))
-		lane_send_late_acks(lane);
+		send_late_acks(lane);
 
 	count = link->ops->receive(link, frames);
 	count_burst(lane->usage.rx_bursts, count);

@@ -111,9 +111,6 @@ int lane_poll(struct lane *lane, uint64_t now);
 
 void lane_publish_completions(struct lane *lane);
 
-/* Before something that may keep the next poll from sending them. */
-void lane_send_late_acks(struct lane *lane);
-
 static inline void
 lane_lock(struct lane *lane)
 {

@@ -118,7 +118,7 @@ qp_fail_request(struct net_qp *qp, enum ibv_wc_status status, const char *format
 void
 qp_halt(struct net_qp *qp, const char *cause)
 {
-	lane_send_late_acks(qp->lane);
+	reply_send_late(qp);
 	if (qp->state != IBV_QPS_ERR) {
 		qp->cause = cause;
 		qp->failure = IBV_WC_WR_FLUSH_ERR;

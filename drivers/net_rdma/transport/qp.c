@@ -161,7 +161,7 @@ free_parts(struct net_qp *qp, struct qp_parts *parts)
 static void
 reset(struct net_qp *qp, struct qp_parts *old)
 {
-	lane_send_late_acks(qp->lane);
+	reply_send_late(qp);
 	for (unsigned int i = 0; i < LANE_POSTERS; i++)
 		if (qp->lane->posters[i] == qp)
 			qp->lane->posters[i] = NULL;

@@ -315,6 +315,8 @@ struct reply *reply_again(struct net_qp *qp, const struct packet *request, uint3
 /* Moves the newest replies into another ring, and returns the old one. */
 struct reply *reply_change_ring(struct net_qp *qp, struct reply *ring, uint32_t max_dest_rd_atomic);
 void reply_with_nak(struct net_qp *qp, uint8_t syndrome, uint32_t psn);
+/* Before the QP is stopped: sends what it was keeping for the next poll. */
+void reply_send_late(struct net_qp *qp);
 void reply_cancel_all(struct net_qp *qp);
 
 /* Soft-RoCE and ConnectX round the depth that they are given up to a power of two, and use it. */

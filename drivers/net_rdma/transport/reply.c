@@ -268,3 +268,22 @@ reply_run(struct lane *lane, struct task *task, unsigned int budget)
 	}
 	return TASK_IDLE;
 }
+
+/* Only this task is run: others could use up the burst, or start what is about to be dropped. */
+void
+reply_send_late(struct net_qp *qp)
+{
+	struct responder *resp = &qp->resp;
+	struct lane *lane = qp->lane;
+	/* A reply acknowledges too, and may have taken the place of a late ACK. */
+	bool owes =
+		resp->serving == resp->accepted ? resp->ack_owed : !task_queue_empty(&lane->late);
+
+	if (!owes || qp->overran || lane->link == NULL)
+		return;
+	reply_run(lane, &resp->task, LINK_BURST);
+	if (lane->tx_count != 0)
+		lane_flush(lane);
+	/* Publishing can wake the QP, which must come before its tasks are cancelled. */
+	lane_publish_completions(lane);
+}
