@@ -48,18 +48,45 @@ recovery_note_sent(struct net_qp *qp)
 
 /* The gains are TCP's (RFC 6298). */
 static void
+smooth(struct recovery *state, uint32_t trip)
+{
+	state->jitter += ((int32_t)abs((int32_t)(trip - state->trip)) - (int32_t)state->jitter) / 4;
+	state->trip += (int32_t)(trip - state->trip) / 8;
+}
+
+static void
 take_sample(struct recovery *state, uint32_t trip)
 {
-	if (state->trip == 0) {
+	if (state->shortest_trip == 0) {
 		state->trip = state->shortest_trip = trip;
 		state->jitter = trip / 2;
 	}
-	state->jitter += ((int32_t)abs((int32_t)(trip - state->trip)) - (int32_t)state->jitter) / 4;
-	state->trip += (int32_t)(trip - state->trip) / 8;
+	smooth(state, trip);
 	state->shortest_trip = RTE_MIN(state->shortest_trip, trip);
 	/* By Little's law: those in flight took "trip", of which only the shortest was the path. */
 	state->pipe = RTE_MAX((uint64_t)state->timed_flight * state->shortest_trip / trip,
 			      (uint64_t)state->pipe * 7 / 8);
+}
+
+/*
+ * A probe spoils the timing, so a peer that is always slower than our patience would never be
+ * measured, and be probed for ever. The wait so far counts instead: the trip takes no less.
+ */
+void
+recovery_note_probe(struct net_qp *qp)
+{
+	struct recovery *state = &qp->req.recovery;
+	uint64_t waited = qp->lane->now - state->timed_at;
+
+	state->probes = RTE_MIN(state->probes + 1, UINT8_MAX);
+	if (state->timed_until != 0 && waited > state->trip && waited < LONGEST_TRIP) {
+		/* One silence may well be a loss, so the first leaves the patience as it is. */
+		if (state->trip == 0)
+			state->trip = PATIENCE_UNMEASURED / 2;
+		else
+			smooth(state, waited);
+	}
+	state->timed_until = 0;
 }
 
 void

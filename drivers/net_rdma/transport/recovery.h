@@ -27,10 +27,10 @@ struct recovery {
 	uint64_t timed_until; /* the PSN after it; 0 for none */
 	uint64_t timed_at;
 	uint32_t timed_flight; /* packets in flight with it */
-	uint32_t trip;	       /* smoothed; 0 until one is measured */
+	uint32_t trip;	       /* smoothed; 0 until anything is known */
 	uint32_t jitter;
-	uint32_t shortest_trip;
-	uint32_t pipe; /* packets that the path holds when nothing queues */
+	uint32_t shortest_trip; /* 0 until one is measured */
+	uint32_t pipe;		/* packets that the path holds when nothing queues */
 
 	uint32_t acked; /* since the window last grew */
 	uint8_t probes; /* since the peer last acknowledged all that it had been sent then */
@@ -42,6 +42,7 @@ void recovery_note_loss(struct net_qp *qp);
 
 /* After a turn that sent packets for the first time. */
 void recovery_note_sent(struct net_qp *qp);
+void recovery_note_probe(struct net_qp *qp);
 void recovery_note_acked(struct net_qp *qp, uint32_t packets);
 
 /* How long a silence calls for the next probe; UINT64_MAX if no more are sent. */

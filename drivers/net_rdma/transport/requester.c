@@ -225,8 +225,7 @@ send_probe(struct lane *lane, struct net_qp *qp)
 	if (req->next_psn == req->acked_psn)
 		return;
 	qp_count(qp, STAT_LOSS_PROBES, 1);
-	req->recovery.probes = RTE_MIN(req->recovery.probes + 1, UINT8_MAX);
-	req->recovery.timed_until = 0;
+	recovery_note_probe(qp);
 	send_again(lane, qp, qp->sq.completed, req->acked_psn);
 
 	do

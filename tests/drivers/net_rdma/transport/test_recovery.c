@@ -144,6 +144,22 @@ Test(recovery, a_slow_peer_gets_a_dozen_duplicates_at_most)
 	expect_silence();
 }
 
+Test(recovery, a_peer_that_stays_slow_is_soon_left_alone)
+{
+	uint64_t probes = 0;
+
+	connect_after_a_loss(7);
+	for (uint32_t i = 0; i < 30; i++) {
+		probes = node_stat(a->node, "loss_probes");
+		post_op(IBV_WR_RDMA_WRITE, 8);
+		sim_run_for(MILLISECONDS(3));
+		ack(SYNDROME_ACK, P + 2 + i);
+		expect_completion(a, IBV_WC_SUCCESS);
+	}
+	expect_stat(a->node, "loss_probes", probes);
+	cr_assert_lt(probes, 30);
+}
+
 Test(recovery, a_dead_peer_is_reported_no_sooner_and_no_later)
 {
 	uint64_t start;
