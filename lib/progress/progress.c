@@ -44,7 +44,8 @@ enum {
 
 struct progress {
 	/* Written by the program's calls. A lost update only makes a guess wrong. */
-	atomic_uint calls;
+	atomic_uint calls; /* that drove the lane */
+	atomic_uint spared_drives;
 	atomic_uint empty_polls;
 	atomic_int streak; /* of posts with no poll between; below 0 while none may be held */
 	_Atomic uint64_t held_since; /* 0 unless a post waits for a drive */
@@ -131,16 +132,20 @@ progress_drive(struct prdma_device *dev)
 	drive(dev, progress);
 }
 
-/* Not for long, lest a program with many completions to take leave its peers unanswered. */
+/*
+ * Not for long, lest a program with many completions to take leave its peers unanswered. These
+ * polls do not count as calls, so the thread takes over from a program that is slow over them.
+ */
 bool
 progress_can_wait(struct prdma_device *dev)
 {
 	struct progress *progress = dev->progress;
-	unsigned int calls = PEEK(progress->calls) + 1;
+	unsigned int spared = PEEK(progress->spared_drives) + 1;
 
-	if (calls % CALLS_PER_DRIVE == 0 || PEEK(progress->held_since) != 0)
+	POKE(progress->spared_drives, spared);
+	if (spared % CALLS_PER_DRIVE == 0 || PEEK(progress->held_since) != 0 ||
+	    !PEEK(progress->ticking))
 		return false;
-	POKE(progress->calls, calls);
 	if (PEEK(progress->streak) > 0)
 		POKE(progress->streak, 0);
 	return true;
@@ -152,14 +157,23 @@ progress_posted(struct prdma_device *dev)
 	struct progress *progress = dev->progress;
 	int streak = PEEK(progress->streak) + 1;
 
-	POKE(progress->streak, streak < POSTS_SENT_AT_ONCE + POSTS_PER_BURST ? streak :
-									       POSTS_SENT_AT_ONCE);
+	POKE(progress->streak,
+	     streak < POSTS_SENT_AT_ONCE + POSTS_PER_BURST ? streak : POSTS_SENT_AT_ONCE);
 	if (streak <= POSTS_SENT_AT_ONCE || streak >= POSTS_SENT_AT_ONCE + POSTS_PER_BURST ||
 	    !keeps_coming_back(progress))
 		drive(dev, progress);
 	else if (PEEK(progress->held_since) == 0)
 		POKE(progress->held_since, services_time(dev));
 	progress_leave(dev, PROGRESS_WORKING);
+}
+
+void
+progress_send_held(struct prdma_device *dev)
+{
+	const struct progress *progress = dev->progress;
+
+	if (PEEK(progress->held_since) != 0)
+		progress_kick(dev);
 }
 
 static __rte_noinline void

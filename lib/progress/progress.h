@@ -24,6 +24,9 @@ bool progress_can_wait(struct prdma_device *dev);
 /* All that follows a post. */
 void progress_posted(struct prdma_device *dev);
 
+/* Before a call that may stop a QP, which would take with it the posts that wait for a burst. */
+void progress_send_held(struct prdma_device *dev);
+
 /* What the caller is likely to do next. One of these follows each drive. */
 enum progress_outlook {
 	PROGRESS_POLLING, /* its poll found nothing, so it will be back at once */

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "base/bell.h"
 #include "drivers/net_rdma/fabric/members.h"
 #include "progress/progress.h"
 #include "support/log.h"
@@ -151,6 +152,66 @@ Test(threads_progress, what_is_left_for_a_next_call_that_never_comes_is_sent_all
 		for (unsigned int i = 0; i < posts; i++)
 			await_success(a, false);
 	}
+}
+
+/* Polls, always getting to the bell before the thread, until it is trusted to come back. */
+static void
+earn_trust(struct prdma_device *dev)
+{
+	uint64_t limit = system_time(CLOCK_MONOTONIC) + PATIENCE;
+
+	do {
+		cr_assert_lt(system_time(CLOCK_MONOTONIC), limit);
+		atomic_store(dev->ops.doorbell(dev), BELL_RUNG);
+		progress_drive(dev);
+		progress_leave(dev, PROGRESS_POLLING);
+	} while (!atomic_load(&dev->is_polled_again));
+}
+
+Test(threads_progress, held_posts_leave_before_their_qp_ends)
+{
+	const unsigned int posts = 8;
+
+	start_with("");
+	post_and_leave(a, request(a, b, IBV_WR_RDMA_WRITE, 8));
+	await_success(a, true);
+	for (unsigned int i = 0; i < posts; i++)
+		post_receive(b, 0, 8);
+	earn_trust(a->node->dev);
+	for (unsigned int i = 0; i < posts; i++)
+		post_and_leave(a, request(a, b, IBV_WR_SEND, 8));
+	progress_send_held(a->node->dev);
+	endpoint_set_state(a, IBV_QPS_ERR);
+	for (unsigned int i = 0; i < posts; i++)
+		await_success(b, false);
+}
+
+/* How many completions a program may take without a drive, at half a tick for each. */
+static unsigned int
+polls_without_a_drive(struct prdma_device *dev)
+{
+	unsigned int polls = 0;
+
+	earn_trust(dev);
+	while (progress_can_wait(dev))
+		continue;
+	progress_drive(dev);
+	progress_leave(dev, PROGRESS_WORKING);
+	for (; progress_can_wait(dev); polls++) {
+		progress_leave(dev, PROGRESS_WORKING);
+		usleep(500);
+	}
+	return polls;
+}
+
+Test(threads_progress, a_program_that_is_slow_over_its_completions_still_answers_its_peers)
+{
+	uint64_t limit = system_time(CLOCK_MONOTONIC) + PATIENCE;
+
+	start_with("");
+	/* On a busy machine the thread may get no turn in time, so one success will do. */
+	while (polls_without_a_drive(b->node->dev) > 32)
+		cr_assert_lt(system_time(CLOCK_MONOTONIC), limit);
 }
 
 Test(threads_progress, timers_fire_while_nobody_calls)
