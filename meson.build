@@ -57,25 +57,60 @@ prdma_internal_dep = declare_dependency(link_whole: prdma_objects,
         include_directories: private_includes,
         dependencies: library_deps)
 
+symbol_map = meson.current_source_dir() / 'lib/prdma.map'
 libprdma = shared_library('prdma',
         link_whole: prdma_objects,
-        # DPDK cannot forget a telemetry command or a trace point.
-        link_args: '-Wl,-z,nodelete',
+        # DPDK cannot forget a telemetry command or a trace point, so the library must stay loaded.
+        link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + symbol_map],
+        link_depends: symbol_map,
         dependencies: library_deps,
         version: meson.project_version(),
         install: true)
 prdma_dep = declare_dependency(link_with: libprdma,
         include_directories: public_includes,
         dependencies: [dpdk, verbs_headers])
-meson.override_dependency('prdma', prdma_dep)
 
-import('pkgconfig').generate(libprdma,
+# The archive holds one object. So its hidden symbols can be made local, where they cannot clash
+# with a program's, and whoever calls one function gets every constructor.
+merged_object = custom_target(input: prdma_objects, output: 'prdma-merged.o',
+        command: [cc.cmd_array(), '-r', '-nostdlib', get_option('b_lto') ? '-flto' : [],
+                cc.get_supported_link_arguments('-flinker-output=nolto-rel'), '-o', '@OUTPUT@',
+                '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive'])
+sealed_object = custom_target(input: merged_object, output: 'prdma.o',
+        command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'])
+prdma_static_dep = declare_dependency(
+        link_with: static_library('prdma', sealed_object, pic: true, install: true),
+        include_directories: public_includes,
+        dependencies: library_deps)
+
+# The first also serves a parent project that asks for neither kind.
+foreach static : get_option('default_library') == 'static' ? [true, false] : [false, true]
+    meson.override_dependency('prdma', static ? prdma_static_dep : prdma_dep, static: static)
+endforeach
+
+# "pkg-config --static" makes DPDK static, and libprdma.so would bring a second, shared one. As in
+# DPDK, two files put the archive before the shared library, which the linker then leaves out.
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(name: 'prdma-libs',
+        description: 'A part of prdma.pc, which is the one to use',
+        # With two dashes, pkgconf would take it for a duplicate of DPDK's and drop it.
+        libraries: ['-Wl,-as-needed', libprdma])
+pkgconfig.generate(name: 'prdma',
         description: 'Poll-mode RDMA (RoCEv2) on DPDK',
-        requires: 'libdpdk')
+        requires: ['prdma-libs = ' + meson.project_version(), 'libdpdk >= 22.11'],
+        requires_private: ['libibverbs', 'librdmacm', 'jansson', 'numa'],
+        libraries_private: ['-L${libdir}', '-l:libprdma.a'])
 
-subdir('lib/preload')
-subdir('apps')
-subdir('examples')
-if not get_option('tests').disabled()
+# A parent project gets only the library, unless it asks for more.
+programs_wanted = get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
+tests_wanted = get_option('tests').disable_auto_if(meson.is_subproject()).require(programs_wanted,
+        error_message: 'the tests need the programs: set programs=enabled').allowed()
+if programs_wanted
+    subdir('lib/preload')
+    subdir('apps')
+    subdir('examples')
+    subdir('man')
+endif
+if tests_wanted
     subdir('tests')
 endif

@@ -3,6 +3,20 @@
 
 app_includes = include_directories('.')
 
+# Each program finds its libraries and helpers from where it is, so an installed tree may be moved.
+libexec_dir = get_option('libexecdir') / 'prdma'
+relative = {}
+foreach name, ends : {
+        'bin_to_lib': [get_option('bindir'), get_option('libdir')],
+        'bin_to_libexec': [get_option('bindir'), libexec_dir],
+        'bin_to_preload': [get_option('bindir'), preload_dir],
+        'libexec_to_lib': [libexec_dir, get_option('libdir')],
+}
+    relative += {name: run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+            '--relative-to', get_option('prefix') / ends[0], get_option('prefix') / ends[1],
+            check: true).stdout().strip()}
+endforeach
+
 # Compiled against the public headers alone. Each program brings the library that it links.
 app_common = static_library('app_common',
         files(
@@ -26,9 +40,11 @@ app_common_dep = declare_dependency(link_with: app_common,
                 dirs: dpdk.get_variable(pkgconfig: 'libdir')))
 
 prdma_demo = executable('prdma-demo',
-        files('demo/demo.c', 'demo/main.c', 'demo/sample.c'),
+        files('demo/main.c', 'demo/sample.c'),
         dependencies: [app_common_dep, prdma_dep, dependency('libpcap')],
-        install: true)
+        install: true,
+        install_dir: libexec_dir,
+        install_rpath: '$ORIGIN' / relative['libexec_to_lib'])
 
 # It times an ICRC kernel, which libprdma.so hides, so it links the objects and is not installed.
 isal = dependency('libisal', required: false, disabler: true)
@@ -52,7 +68,8 @@ prdma_bench = executable('prdma-bench',
                 'bench/wire.c',
         ),
         dependencies: [app_common_dep, prdma_internal_dep, isal, dependency('dl'),
-                dependency('jansson'), cc.find_library('m')])
+                dependency('jansson'), cc.find_library('m')],
+        build_by_default: tests_wanted)
 
 prdma_bench_idle = executable('prdma-bench-idle', 'bench/idle.c',
         dependencies: dependency('libibverbs'))
@@ -61,7 +78,8 @@ prdma_bench_idle = executable('prdma-bench-idle', 'bench/idle.c',
 prdma_pipeline = executable('prdma-pipeline',
         files('pipeline/main.c', 'pipeline/mirror.c', 'pipeline/options.c', 'pipeline/port.c'),
         dependencies: [prdma_dep, dependency('libpcap')],
-        install: true)
+        install: true,
+        install_rpath: '$ORIGIN' / relative['bin_to_lib'])
 prdma_collector = executable('prdma-collector', 'pipeline/collector.c',
         dependencies: [dependency('libibverbs'), dependency('librdmacm'), dependency('libpcap')],
         install: true)
@@ -91,17 +109,8 @@ prdma_testrdma = executable('prdma-testrdma',
                 'testrdma/session.c',
         ),
         dependencies: [app_common_dep, prdma_dep],
-        install: true)
-
-# The launcher looks from where it is, so an installed tree may be moved.
-libexec_dir = get_option('libexecdir') / 'prdma'
-launcher_args = []
-foreach macro, directory : {'PRELOAD': preload_dir, 'LIBEXEC': libexec_dir}
-    relative = run_command('realpath', '--canonicalize-missing', '--no-symlinks',
-            '--relative-to', get_option('prefix') / get_option('bindir'),
-            get_option('prefix') / directory, check: true).stdout().strip()
-    launcher_args += '-DINSTALLED_@0@_DIR="@1@"'.format(macro, relative)
-endforeach
+        install: true,
+        install_rpath: '$ORIGIN' / relative['bin_to_lib'])
 
 prdma_serve = executable('prdma-serve', 'serve/main.c',
         dependencies: host_dep,
@@ -145,8 +154,20 @@ prdma_command = executable('prdma',
                 'prdma/top_sample.c',
                 'prdma/top_view.c',
         ),
-        c_args: launcher_args,
+        c_args: ['-DINSTALLED_PRELOAD_DIR="@0@"'.format(relative['bin_to_preload']),
+                '-DINSTALLED_LIBEXEC_DIR="@0@"'.format(relative['bin_to_libexec'])],
         include_directories: [app_includes, lib_includes],
         link_with: app_common,
         dependencies: [dependency('jansson'), mnl, dpdk.partial_dependency(compile_args: true)],
         install: true)
+
+public_programs = [prdma_command, prdma_testrdma, prdma_pipeline, prdma_collector]
+
+# bash-completion loads the file that is named after the program.
+completion_dir = get_option('datadir') / 'bash-completion/completions'
+install_data('completion.sh', rename: 'prdma', install_dir: completion_dir)
+foreach program : public_programs
+    if program.name() != 'prdma'
+        install_symlink(program.name(), pointing_to: 'prdma', install_dir: completion_dir)
+    endif
+endforeach

@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* prdma run and prdma serve. Each becomes its program, so signals and status need no passing on. */
+/* prdma run, serve and demo. Each becomes its program, so signals and status need no passing on. */
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/failure.h"
+#include "demo/usage.h"
 #include "prdma/commands.h"
 #include "prdma/executable.h"
 #include "prdma/launch.h"
@@ -17,6 +18,7 @@
 
 #define SHIM "libprdma-preload.so"
 #define SERVER "prdma-serve"
+#define DEMO "prdma-demo"
 
 /* As in the shell. */
 enum {
@@ -141,6 +143,18 @@ serve(struct args *args)
 	become((char *[]){path, what.text, NULL});
 }
 
+static int
+demo(struct args *args)
+{
+	char path[PATH_MAX];
+	char **argv = args->words - 1;
+
+	if (launch_find_program(path, DEMO) < 0)
+		return -1;
+	argv[0] = path;
+	become(argv);
+}
+
 const struct command run_command = {
 	.name = "run",
 	.summary = "give an unmodified verbs program an RDMA device",
@@ -168,4 +182,12 @@ const struct command serve_command = {
 	.more_help = launch_help,
 	.has_own_options = true,
 	.run = serve,
+};
+
+const struct command demo_command = {
+	.name = "demo",
+	.summary = "try every RDMA operation, with no NIC or privileges",
+	.usage = DEMO_USAGE,
+	.has_own_options = true,
+	.run = demo,
 };

@@ -23,6 +23,7 @@ extern const struct command metrics_command;
 extern const struct command capture_command;
 extern const struct command run_command;
 extern const struct command serve_command;
+extern const struct command demo_command;
 extern const struct command mad_command;
 extern const struct command cm_command;
 extern const struct command doctor_command;

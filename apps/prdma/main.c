@@ -36,6 +36,7 @@ static const struct command *const commands[] = {
 	&mad_command,
 	&cm_command,
 	&doctor_command,
+	&demo_command,
 	NULL,
 };
 /* clang-format on */

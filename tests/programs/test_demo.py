@@ -13,6 +13,7 @@ from harness import (
     expect,
     expect_refusal,
     main,
+    prdma,
     program,
     run,
     serial_case,
@@ -40,7 +41,7 @@ def save_capture() -> int:
 @serial_case
 def verifies_and_leaves_nothing() -> None:
     os.environ["TMPDIR"] = os.getcwd()
-    result = run([program("demo"), "--seconds", "0.03"])
+    result = run(prdma("demo", "--seconds", "0.03"))
     check_tables(result.stdout)
     assert result.stderr == ""
     assert os.listdir() == []
