@@ -298,6 +298,13 @@ RTE_INIT(follow_forks)
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 
+static void
+send_what_is_due(struct prdma_device *dev)
+{
+	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
+		prdma_poll_lane(dev, 0);
+}
+
 /*
  * What a kernel would do for a process that ends. Its other threads may still be using the device,
  * so nothing is freed, and they are told nothing.
@@ -307,9 +314,10 @@ say_goodbye(void *arg)
 {
 	struct prdma_device *dev = arg;
 
+	/* First too, lest a disconnection overtake the ACK of the last message. */
+	send_what_is_due(dev);
 	cm_hang_up_all(dev);
-	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
-		prdma_poll_lane(dev, 0);
+	send_what_is_due(dev);
 	if (dev->ops.abandon != NULL)
 		dev->ops.abandon(dev);
 	stop_capture();
