@@ -67,8 +67,8 @@ show_device(const struct args *args)
 	show_figure("max_qp", attr.max_qp);
 	show_figure("max_qp_wr", attr.max_qp_wr);
 	show_figure("max_sge", attr.max_sge);
-	show_figure("max_inline", limits.max_inline_data);
-	show_figure("max_rd_atomic", attr.max_qp_rd_atom);
+	show_figure("max_inline_data", limits.max_inline_data);
+	show_figure("max_qp_rd_atom", attr.max_qp_rd_atom);
 	show_figure("max_srq", attr.max_srq);
 	show_figure("max_srq_wr", attr.max_srq_wr);
 	show_figure("max_ah", attr.max_ah);

@@ -119,13 +119,13 @@ struct net_config {
 	uint32_t max_cqe;
 	uint32_t max_qp_wr;
 	uint32_t max_sge;
-	uint32_t max_inline;
-	uint32_t max_rd_atomic;
+	uint32_t max_inline_data;
+	uint32_t max_qp_rd_atom;
 	uint32_t max_srq;
 	uint32_t max_srq_wr;
 	uint32_t max_ah;
 	uint32_t max_mw;
-	uint32_t max_dm;
+	uint32_t max_dm_size;
 	uint32_t max_mcast_grp;
 	uint32_t max_mcast_qp_attach;
 	uint32_t max_neighbours;

@@ -237,7 +237,7 @@ build(struct net_device *dev)
 	pthread_mutex_init(&dev->hooks_lock, NULL);
 	FOREACH_PORT(port, dev)
 		net_port_init(port, dev);
-	dm_arena_init(&dev->arena, config->max_dm);
+	dm_arena_init(&dev->arena, config->max_dm_size);
 
 	if (set_up_lanes(dev) != 0 || id_table_init(&dev->qps, dev, IDS_IN_TURN) != 0 ||
 	    id_table_init(&dev->xrc_srqs, dev, IDS_IN_TURN) != 0 ||

@@ -43,7 +43,8 @@ place(struct dm_arena *arena, struct net_dm *dm, size_t alignment)
 		offset = RTE_ALIGN_CEIL(next->offset + next->core.length, alignment);
 	}
 	if (offset > arena->size || length > arena->size - offset)
-		return REFUSE(ENOMEM, "%s: no room for %zu bytes of device memory: max_dm is %zu",
+		return REFUSE(ENOMEM,
+			      "%s: no room for %zu bytes of device memory: max_dm_size is %zu",
 			      dev->name, length, arena->size);
 	if (arena->memory == NULL)
 		arena->memory =

@@ -35,7 +35,7 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 {
 	const struct net_device *dev = net_device_of(core);
 	const struct net_config *config = &dev->config;
-	uint64_t fetches = (uint64_t)config->max_qp * config->max_rd_atomic;
+	uint64_t fetches = (uint64_t)config->max_qp * config->max_qp_rd_atom;
 
 	*attr = (struct ibv_device_attr){
 		.node_guid = mac_to_eui64(&dev->ports->netif.own_mac),
@@ -56,8 +56,8 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 		.max_cqe = (int)config->max_cqe,
 		.max_mr = (int)config->max_mr,
 		.max_pd = (int)config->max_pd,
-		.max_qp_rd_atom = (int)config->max_rd_atomic,
-		.max_qp_init_rd_atom = (int)config->max_rd_atomic,
+		.max_qp_rd_atom = (int)config->max_qp_rd_atom,
+		.max_qp_init_rd_atom = (int)config->max_qp_rd_atom,
 		.max_res_rd_atom = (int)RTE_MIN(fetches, (uint64_t)INT_MAX),
 		.max_srq = (int)config->max_srq,
 		.max_srq_wr = (int)config->max_srq_wr,
@@ -74,7 +74,7 @@ net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 		.phys_port_cnt = config->port_count,
 	};
 	rte_strscpy(attr->fw_ver, prdma_version(), sizeof(attr->fw_ver));
-	limits->max_inline_data = config->max_inline;
+	limits->max_inline_data = config->max_inline_data;
 	return 0;
 }
 
@@ -86,7 +86,7 @@ net_query_device_ex(struct prdma_device *core, struct ibv_device_attr_ex *attr)
 	const uint32_t reliable =
 		datagrams | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
 
-	attr->max_dm_size = net_device_of(core)->config.max_dm;
+	attr->max_dm_size = net_device_of(core)->config.max_dm_size;
 	attr->completion_timestamp_mask = UINT64_MAX;
 	attr->hca_core_clock = SECONDS(1) / 1000; /* in kHz */
 	attr->packet_pacing_caps = (struct ibv_packet_pacing_caps){

@@ -18,7 +18,7 @@ settle_depth(const struct prdma_cm_id *id, uint8_t *depth, const char *name, int
 	if (*depth == RDMA_MAX_RESP_RES)
 		*depth = RTE_MIN(limit, UINT8_MAX);
 	if (*depth > limit)
-		return REFUSE_ID(EINVAL, id, "%s is %u, over the device's max_rd_atomic of %d",
+		return REFUSE_ID(EINVAL, id, "%s is %u, over the device's max_qp_rd_atom of %d",
 				 name, *depth, limit);
 	return 0;
 }

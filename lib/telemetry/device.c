@@ -115,7 +115,7 @@ answer_dev(const struct request *request, json_t *reply)
 	list = put_object(reply, "limits");
 	for (unsigned int i = 0; i < RTE_DIM(limits); i++)
 		put_number(list, limits[i].name, *(const int *)RTE_PTR_ADD(attr, limits[i].offset));
-	put_number(list, "max_inline", dev->limits.max_inline_data);
+	put_number(list, "max_inline_data", dev->limits.max_inline_data);
 	return 0;
 }
 

@@ -38,7 +38,7 @@ check_capacities(const struct prdma_device *dev, const struct ibv_qp_cap *cap)
 		{"max_recv_wr", cap->max_recv_wr, "max_qp_wr", dev->attr.max_qp_wr},
 		{"max_send_sge", cap->max_send_sge, "max_sge", dev->attr.max_sge},
 		{"max_recv_sge", cap->max_recv_sge, "max_sge", dev->attr.max_sge},
-		{"max_inline_data", cap->max_inline_data, "max_inline",
+		{"max_inline_data", cap->max_inline_data, "max_inline_data",
 		 dev->limits.max_inline_data},
 	};
 

@@ -85,7 +85,7 @@ Test(net_device, each_bad_devarg_gets_one_line_with_cause_and_remedy)
 		{GOOD ",icrc=off", EINVAL, "give check, ignore or absent"},
 		{GOOD ",max_mcast_grp=0", EINVAL, "from 1 to 65536"},
 		{GOOD ",vlan=7", EINVAL, "try one from doc/devargs.md"},
-		{GOOD ",max_qps=7", EINVAL, "try max_qp, max_qp_wr, or one"},
+		{GOOD ",max_qps=7", EINVAL, "try max_qp, max_qp_wr, max_qp_rd_atom, or one"},
 		{GOOD ",arp=1", EINVAL, "give on, watch or off"},
 		{GOOD ",isolate=on", ENOSYS, "cannot isolate it"},
 		{GOOD ",embed=1,isolate=on", EINVAL, "leave out isolate"},

@@ -258,7 +258,7 @@ Test(cm_connect, bad_arguments_are_refused, .init = sides_open)
 	param = (struct rdma_conn_param){.qp_num = 2, .private_data_len = 1};
 	expect_refusal(prdma_cm_connect(client.id, &param), EINVAL, "private_data is NULL");
 	param = (struct rdma_conn_param){.qp_num = 2, .initiator_depth = 129};
-	expect_refusal(prdma_cm_connect(client.id, &param), EINVAL, "max_rd_atomic of 128");
+	expect_refusal(prdma_cm_connect(client.id, &param), EINVAL, "max_qp_rd_atom of 128");
 	sim_settle();
 	cr_assert_eq(tap.count, 0);
 }

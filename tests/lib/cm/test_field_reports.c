@@ -53,7 +53,7 @@ count_reads(struct node *from __rte_unused, struct rte_mbuf *frame)
 
 Test(cm_field_reports, reads_keep_to_the_depth_that_was_accepted)
 {
-	sides_open_with("", "max_rd_atomic=64");
+	sides_open_with("", "max_qp_rd_atom=64");
 	side_resolve(&client, RDMA_PS_TCP, SERVER_IP, SERVER_PORT);
 	side_connect(&client,
 		     &(struct rdma_conn_param){.responder_resources = 128, .initiator_depth = 128});

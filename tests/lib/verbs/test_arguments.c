@@ -132,7 +132,7 @@ Test(core_arguments, a_qps_capacities_reach_the_devices_limits)
 	ASSERT_CAPACITY(max_recv_wr, TOY_MAX_WR, "max_qp_wr of 128");
 	ASSERT_CAPACITY(max_send_sge, TOY_MAX_SGE, "max_sge of 4");
 	ASSERT_CAPACITY(max_recv_sge, TOY_MAX_SGE, "max_sge of 4");
-	ASSERT_CAPACITY(max_inline_data, TOY_MAX_INLINE, "max_inline of 32");
+	ASSERT_CAPACITY(max_inline_data, TOY_MAX_INLINE, "max_inline_data of 32");
 	family_end(&family);
 }
 

@@ -138,23 +138,23 @@ Test(regions, device_memory_is_used_only_within_its_bounds)
 		    "another context");
 	expect_null(alloc_dm(b->node->ctx, 0, 0), EINVAL, "needs a length");
 	expect_null(alloc_dm(b->node->ctx, 8, 64), EINVAL, "log_align_req");
-	expect_null(alloc_dm(b->node->ctx, SIZE_MAX, 0), ENOMEM, "max_dm");
+	expect_null(alloc_dm(b->node->ctx, SIZE_MAX, 0), ENOMEM, "max_dm_size");
 }
 
 Test(regions, the_arena_aligns_blocks_and_gives_freed_ones_again_zeroed)
 {
-	struct prdma_context *ctx = sim_add_node(1, "max_dm=8192")->ctx;
+	struct prdma_context *ctx = sim_add_node(1, "max_dm_size=8192")->ctx;
 	struct prdma_dm *first = made(alloc_dm(ctx, 100, 0));
 	const uint8_t zeros[4096] = {0};
 
 	must(prdma_memcpy_to_dm(first, 0, a->memory, 100));
-	expect_null(alloc_dm(ctx, 4097, 12), ENOMEM, "max_dm is 8192");
+	expect_null(alloc_dm(ctx, 4097, 12), ENOMEM, "max_dm_size is 8192");
 	made(alloc_dm(ctx, 4096, 12));
-	expect_null(alloc_dm(ctx, 4096, 0), ENOMEM, "max_dm is 8192");
+	expect_null(alloc_dm(ctx, 4096, 0), ENOMEM, "max_dm_size is 8192");
 	must(prdma_free_dm(first));
 	must(prdma_memcpy_from_dm(a->memory, made(alloc_dm(ctx, 4096, 0)), 0, 4096));
 	cr_assert(memcmp(a->memory, zeros, 4096) == 0);
-	expect_null(alloc_dm(ctx, 1, 0), ENOMEM, "max_dm is 8192");
+	expect_null(alloc_dm(ctx, 1, 0), ENOMEM, "max_dm_size is 8192");
 }
 
 Test(regions, an_atomic_write_stores_its_bytes_and_needs_only_the_right_to_write)
