@@ -23,9 +23,9 @@
 extern "C" {
 #endif
 
-PRDMA_API struct prdma_channel *prdma_create_comp_channel(struct prdma_context *ctx);
-PRDMA_API int prdma_destroy_comp_channel(struct prdma_channel *channel);
-PRDMA_API int prdma_comp_channel_fd(const struct prdma_channel *channel);
+PRDMA_API struct prdma_comp_channel *prdma_create_comp_channel(struct prdma_context *ctx);
+PRDMA_API int prdma_destroy_comp_channel(struct prdma_comp_channel *channel);
+PRDMA_API int prdma_comp_channel_fd(const struct prdma_comp_channel *channel);
 
 /** Asks for one event, at the next completion; or at the next that is solicited or an error. */
 PRDMA_API int prdma_req_notify_cq(struct prdma_cq *cq, int solicited_only);
@@ -34,7 +34,7 @@ PRDMA_API int prdma_req_notify_cq(struct prdma_cq *cq, int solicited_only);
  * Waits for an event. Gives -EAGAIN instead if the descriptor does not block, and -EINTR after a
  * signal whose handler lacks SA_RESTART.
  */
-PRDMA_API int prdma_get_cq_event(struct prdma_channel *channel, struct prdma_cq **cq);
+PRDMA_API int prdma_get_cq_event(struct prdma_comp_channel *channel, struct prdma_cq **cq);
 PRDMA_API int prdma_ack_cq_events(struct prdma_cq *cq, unsigned int count);
 
 /** Of the members after the type, the one that it is about is set and the others are 0. */

@@ -30,7 +30,7 @@ struct prdma_ah;
 struct prdma_mw;
 struct prdma_xrcd;
 struct prdma_dm;
-struct prdma_channel;
+struct prdma_comp_channel;
 
 /**
  * Opens a device. The context keeps the device referenced.
@@ -58,7 +58,7 @@ struct prdma_cq_init_attr {
 	uint32_t comp_mask; /**< Bits of enum prdma_cq_init_mask. */
 	uint32_t cqe;	    /**< The least number of completions to hold. */
 	void *cq_context;
-	struct prdma_channel *channel; /**< With PRDMA_CQ_INIT_CHANNEL. */
+	struct prdma_comp_channel *channel; /**< With PRDMA_CQ_INIT_CHANNEL. */
 };
 
 PRDMA_API struct prdma_cq *prdma_create_cq(struct prdma_context *ctx,

@@ -46,7 +46,7 @@ static const struct resource_type types[] = {
 	{"mw", false, FIELDS(NUMBER("mwn"), NUMBER("pdn"), DETAIL("ctxn"))},
 	{"xrcd", false, FIELDS(NUMBER("xrcdn"), NUMBER("users"), NUMBER("ctxn"))},
 	{"dm", false, FIELDS(NUMBER("dmn"), NUMBER("length"), NUMBER("users"), NUMBER("ctxn"))},
-	{"channel", false, FIELDS(NUMBER("channeln"), NUMBER("users"), NUMBER("ctxn"))},
+	{"comp_channel", false, FIELDS(NUMBER("channeln"), NUMBER("users"), NUMBER("ctxn"))},
 	{"counter", true, FIELDS(NUMBER("cntn"), WORD("mode", "auto,manual"),
 			WORD("qp-type", QP_TYPES), NUMBER("optional"), NUMBER("users"))},
 	{"mad_agent", true, FIELDS(NUMBER("agentn"), WORD("name", NULL), NUMBER("class"),

@@ -92,7 +92,7 @@ print_resource_details(const struct prdma_res_info *info)
 	switch (info->type) {
 	case PRDMA_RES_PD:
 	case PRDMA_RES_XRCD:
-	case PRDMA_RES_CHANNEL:
+	case PRDMA_RES_COMP_CHANNEL:
 	case PRDMA_RES_CM_CHANNEL:
 		printf(" ctx %u", info->ctx_id);
 		break;

@@ -129,7 +129,7 @@ static const struct prdma_driver_ops net_ops = {
 			[PRDMA_RES_MW] = PRDMA_CONTAINER_SIZE(struct net_mw, core),
 			[PRDMA_RES_XRCD] = sizeof(struct prdma_xrcd),
 			[PRDMA_RES_DM] = PRDMA_CONTAINER_SIZE(struct net_dm, core),
-			[PRDMA_RES_CHANNEL] = sizeof(struct prdma_channel),
+			[PRDMA_RES_COMP_CHANNEL] = sizeof(struct prdma_comp_channel),
 			[PRDMA_RES_COUNTER] = PRDMA_CONTAINER_SIZE(struct net_counter, core),
 		},
 	.release = release,

@@ -44,7 +44,7 @@ const struct command telemetry_commands[] = {
 	LISTING(MW, "mw", "memory windows"),
 	LISTING(XRCD, "xrcd", "XRC domains"),
 	LISTING(DM, "dm", "blocks of device memory"),
-	LISTING(CHANNEL, "channel", "completion channels"),
+	LISTING(COMP_CHANNEL, "comp_channel", "completion channels"),
 	LISTING(COUNTER, "counter", "the counters that QPs are bound to"),
 	LISTING(MAD_AGENT, "mad_agent", "MAD agents"),
 	LISTING(CM_CHANNEL, "cm_channel", "the channels of CM events"),

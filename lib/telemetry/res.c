@@ -161,7 +161,7 @@ static const struct {
 	[PRDMA_RES_MW] = {"mwn", false},
 	[PRDMA_RES_XRCD] = {"xrcdn", true},
 	[PRDMA_RES_DM] = {"dmn", true, put_dm},
-	[PRDMA_RES_CHANNEL] = {"channeln", true},
+	[PRDMA_RES_COMP_CHANNEL] = {"channeln", true},
 	[PRDMA_RES_COUNTER] = {"cntn", true, put_counter},
 	[PRDMA_RES_MAD_AGENT] = {"agentn", false, put_mad_agent},
 	[PRDMA_RES_CM_CHANNEL] = {"channeln", true},

@@ -31,8 +31,8 @@ struct object_kind {
 	.limit_name = #member, .limit_offset = offsetof(struct prdma_device, attr.member)
 
 extern const struct object_kind context_kind, pd_kind, mr_kind, cq_kind, qp_kind, srq_kind, ah_kind,
-	mw_kind, xrcd_kind, dm_kind, channel_kind, counter_kind, mad_agent_kind, cm_channel_kind,
-	cm_id_kind;
+	mw_kind, xrcd_kind, dm_kind, comp_channel_kind, counter_kind, mad_agent_kind,
+	cm_channel_kind, cm_id_kind;
 extern const struct object_kind *const object_kinds[PRDMA_RES_TYPES];
 
 /*

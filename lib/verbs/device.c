@@ -32,7 +32,7 @@ static const struct {
 	OPERATION(AH, create_ah), OPERATION(AH, destroy_ah),
 	OPERATION(MW, alloc_mw), OPERATION(MW, dealloc_mw),
 	OPERATION(DM, alloc_dm), OPERATION(DM, free_dm),
-	OPERATION(CHANNEL, req_notify_cq),
+	OPERATION(COMP_CHANNEL, req_notify_cq),
 	OPERATION(COUNTER, alloc_stats), OPERATION(COUNTER, counter_alloc_stats),
 	OPERATION(COUNTER, counter_bind_qp), OPERATION(COUNTER, counter_unbind_qp),
 	OPERATION(COUNTER, counter_read),

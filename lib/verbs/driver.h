@@ -66,7 +66,7 @@ struct prdma_context {
 	bool internal; /* the services' own: the limits are for programs, and its CQs wake them */
 };
 
-struct prdma_channel {
+struct prdma_comp_channel {
 	struct prdma_object obj;
 	struct event_queue events;
 };
@@ -122,7 +122,7 @@ struct prdma_xrcd {
 struct prdma_cq {
 	struct prdma_object obj;
 	struct ibv_cq ibv; /* the driver may raise cqe */
-	struct prdma_channel *channel;
+	struct prdma_comp_channel *channel;
 	struct event_source notifications;
 	struct event_source async_events;
 	bool timestamps;

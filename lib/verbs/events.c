@@ -27,27 +27,27 @@ withhold_events(struct prdma_object *obj, struct event_queue *queue, struct even
 	return 0;
 }
 
-struct prdma_channel *
+struct prdma_comp_channel *
 prdma_create_comp_channel(struct prdma_context *ctx)
 {
-	struct prdma_channel *channel;
+	struct prdma_comp_channel *channel;
 
 	if (ctx == NULL)
 		return null_with_errno(REFUSE_MISSING("ctx"));
-	channel = object_alloc(ctx->obj.dev, ctx, PRDMA_RES_CHANNEL);
+	channel = object_alloc(ctx->obj.dev, ctx, PRDMA_RES_COMP_CHANNEL);
 	if (channel == NULL)
 		return NULL;
 	return object_publish(&channel->obj, event_queue_init(&channel->events));
 }
 
 int
-prdma_destroy_comp_channel(struct prdma_channel *channel)
+prdma_destroy_comp_channel(struct prdma_comp_channel *channel)
 {
 	return channel == NULL ? REFUSE_MISSING("channel") : object_destroy(&channel->obj);
 }
 
 int
-prdma_comp_channel_fd(const struct prdma_channel *channel)
+prdma_comp_channel_fd(const struct prdma_comp_channel *channel)
 {
 	return channel->events.fd;
 }
@@ -55,13 +55,13 @@ prdma_comp_channel_fd(const struct prdma_channel *channel)
 static int
 destroy_channel(struct prdma_object *obj)
 {
-	event_queue_fini(&container_of(obj, struct prdma_channel, obj)->events);
+	event_queue_fini(&container_of(obj, struct prdma_comp_channel, obj)->events);
 	return 0;
 }
 
-const struct object_kind channel_kind = {
-	.name = "channel",
-	.core_size = sizeof(struct prdma_channel),
+const struct object_kind comp_channel_kind = {
+	.name = "comp_channel",
+	.core_size = sizeof(struct prdma_comp_channel),
 	.destroy = destroy_channel,
 };
 
@@ -84,7 +84,7 @@ prdma_notify_cq(struct prdma_cq *cq)
 }
 
 int
-prdma_get_cq_event(struct prdma_channel *channel, struct prdma_cq **cq)
+prdma_get_cq_event(struct prdma_comp_channel *channel, struct prdma_cq **cq)
 {
 	struct prdma_object *obj;
 	struct event event;

@@ -20,7 +20,7 @@ const struct object_kind *const object_kinds[PRDMA_RES_TYPES] = {
 	[PRDMA_RES_MW] = &mw_kind,
 	[PRDMA_RES_XRCD] = &xrcd_kind,
 	[PRDMA_RES_DM] = &dm_kind,
-	[PRDMA_RES_CHANNEL] = &channel_kind,
+	[PRDMA_RES_COMP_CHANNEL] = &comp_channel_kind,
 	[PRDMA_RES_COUNTER] = &counter_kind,
 	[PRDMA_RES_MAD_AGENT] = &mad_agent_kind,
 	[PRDMA_RES_CM_CHANNEL] = &cm_channel_kind,
@@ -30,9 +30,10 @@ const struct object_kind *const object_kinds[PRDMA_RES_TYPES] = {
 
 /* Users come before what they use. */
 static const enum prdma_res_type teardown_order[] = {
-	PRDMA_RES_CM_ID, PRDMA_RES_CM_CHANNEL, PRDMA_RES_MAD_AGENT, PRDMA_RES_QP, PRDMA_RES_COUNTER,
-	PRDMA_RES_SRQ,	 PRDMA_RES_XRCD,       PRDMA_RES_AH,	    PRDMA_RES_MW, PRDMA_RES_MR,
-	PRDMA_RES_DM,	 PRDMA_RES_CQ,	       PRDMA_RES_CHANNEL,   PRDMA_RES_PD, PRDMA_RES_CTX,
+	PRDMA_RES_CM_ID,	PRDMA_RES_CM_CHANNEL, PRDMA_RES_MAD_AGENT, PRDMA_RES_QP,
+	PRDMA_RES_COUNTER,	PRDMA_RES_SRQ,	      PRDMA_RES_XRCD,	   PRDMA_RES_AH,
+	PRDMA_RES_MW,		PRDMA_RES_MR,	      PRDMA_RES_DM,	   PRDMA_RES_CQ,
+	PRDMA_RES_COMP_CHANNEL, PRDMA_RES_PD,	      PRDMA_RES_CTX,
 };
 static_assert(RTE_DIM(teardown_order) == PRDMA_RES_TYPES, "every type has its turn");
 

@@ -164,12 +164,13 @@ def every_type_of_resource():
     with objects(qps=9) as app:
         counts, = prdma_json("res show ring0")
         assert counts["qp"] == 1 + 9
-        for kind in "ctx pd cq mr srq ah mw xrcd dm channel".split():
+        for kind in "ctx pd cq mr srq ah mw xrcd dm comp_channel".split():
+            key = kind.removeprefix("comp_") + "n"
             *built_in, row = prdma_json(f"res show {kind} dev ring0")
             assert counts[kind] == len(built_in) + 1
             assert all(each["comm"] == "mad" for each in built_in)
             assert row["pid"] == app.process.pid and row["comm"] == "scene"
-            assert prdma_json(f"res show {kind} dev ring0 {kind}n {row[kind + 'n']}") == [row]
+            assert prdma_json(f"res show {kind} dev ring0 {key} {row[key]}") == [row]
         assert column("res show mr comm scene", "mrlen") == [12345]
         assert "key" not in prdma_text("-d res show mr")
         assert column("res show srq type basic", "max-wr") == [64]

@@ -41,7 +41,7 @@ struct xrcd_handle {
 
 struct channel_handle {
 	struct ibv_comp_channel ibv;
-	struct prdma_channel *core;
+	struct prdma_comp_channel *core;
 	unsigned int generation;
 };
 

@@ -126,7 +126,7 @@ deliver_completion(struct prdma_object *about, struct event event __rte_unused, 
 int
 verbs_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
-	struct prdma_channel *core = CORE(channel, channel);
+	struct prdma_comp_channel *core = CORE(channel, channel);
 	int ret =
 		core != NULL ? take(&core->obj, &core->events, deliver_completion, cq) : -rte_errno;
 

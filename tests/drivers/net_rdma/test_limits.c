@@ -331,7 +331,7 @@ Test(limits, closing_a_context_destroys_one_leak_of_every_type)
 	must(prdma_close_device(node->ctx));
 	node->ctx = NULL;
 	cr_assert_eq(count_objects(), 0);
-	for (enum prdma_res_type type = PRDMA_RES_PD; type <= PRDMA_RES_CHANNEL; type++) {
+	for (enum prdma_res_type type = PRDMA_RES_PD; type <= PRDMA_RES_COMP_CHANNEL; type++) {
 		char words[32];
 
 		snprintf(words, sizeof(words), " %s ", prdma_res_type_str(type));

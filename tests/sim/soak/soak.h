@@ -92,7 +92,7 @@ struct side {
 	struct side *peer;
 	struct endpoint end; /* without its buffer */
 	struct prdma_cq *recv_cq;
-	struct prdma_channel *channel;
+	struct prdma_comp_channel *channel;
 	struct prdma_xrcd *xrcd;
 	struct prdma_ah *ah;
 	uint32_t qpn;

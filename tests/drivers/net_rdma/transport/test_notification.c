@@ -8,7 +8,7 @@
 
 #include "../shortcuts.h"
 
-static struct prdma_channel *channel;
+static struct prdma_comp_channel *channel;
 static int fd;
 
 static struct endpoint *
