@@ -185,8 +185,8 @@ PRDMA_API struct prdma_probe *prdma_start_probe(struct prdma_context *ctx,
  *   from a peer without that agent, -EBUSY or -ECONNABORTED from one without room, -EBADMSG for a
  *   wrong answer, or what prdma_mad_send() gave. prdma_last_error() has the reason.
  */
-PRDMA_API int prdma_probe_result(struct prdma_probe *probe, struct prdma_probe_result *result,
-				 size_t size);
+PRDMA_API int prdma_query_probe(struct prdma_probe *probe, struct prdma_probe_result *result,
+				size_t size);
 
 /** It may still be in progress. */
 PRDMA_API int prdma_free_probe(struct prdma_probe *probe);

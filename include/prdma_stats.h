@@ -93,7 +93,7 @@ enum prdma_counter_flag {
  * @return
  *   0, or -EBUSY for a new grouping while counters exist.
  */
-PRDMA_API int prdma_set_counter_auto(struct prdma_device *dev, uint8_t port, unsigned int flags);
+PRDMA_API int prdma_set_counter_mode(struct prdma_device *dev, uint8_t port, unsigned int flags);
 
 /** Returns an enum prdma_counter_mode, or a negative errno. */
 PRDMA_API int prdma_query_counter_mode(struct prdma_device *dev, uint8_t port, unsigned int *flags);

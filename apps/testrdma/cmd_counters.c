@@ -181,7 +181,7 @@ set_autobind(const struct args *args)
 
 	if (flags != 0 && arg(args, "optional").integer)
 		flags |= PRDMA_COUNTER_WITH_OPTIONAL;
-	return check_prdma(prdma_set_counter_auto(arg(args, "DEVICE").dev, ENDPOINT_PORT, flags));
+	return check_prdma(prdma_set_counter_mode(arg(args, "DEVICE").dev, ENDPOINT_PORT, flags));
 }
 
 static int

@@ -22,7 +22,7 @@ await_probe(struct prdma_probe *probe, struct prdma_probe_result *result)
 {
 	int ret;
 
-	while ((ret = prdma_probe_result(probe, result, sizeof(*result))) == -EINPROGRESS)
+	while ((ret = prdma_query_probe(probe, result, sizeof(*result))) == -EINPROGRESS)
 		if (!session_wait_until(INFINITY))
 			return fail("interrupted");
 	return check_prdma(ret);

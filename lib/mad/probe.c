@@ -266,7 +266,7 @@ prdma_start_probe(struct prdma_context *ctx, const struct prdma_probe_attr *attr
 }
 
 int
-prdma_probe_result(struct prdma_probe *probe, struct prdma_probe_result *result, size_t size)
+prdma_query_probe(struct prdma_probe *probe, struct prdma_probe_result *result, size_t size)
 {
 	struct prdma_device *dev;
 	int ret;

@@ -204,7 +204,7 @@ counter_follow_qp(struct prdma_qp *qp, const struct prdma_qp_change *change)
 }
 
 int
-prdma_set_counter_auto(struct prdma_device *dev, uint8_t port, unsigned int flags)
+prdma_set_counter_mode(struct prdma_device *dev, uint8_t port, unsigned int flags)
 {
 	struct port_stats *stats = counting_port(dev, port);
 	int ret = 0;

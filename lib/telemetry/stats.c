@@ -197,7 +197,7 @@ set_counter_mode(const struct request *request, json_t *reply)
 			     request->number[PARAM_BY_PID] * PRDMA_COUNTER_BY_PID |
 			     request->number[PARAM_OPTIONAL] * PRDMA_COUNTER_WITH_OPTIONAL;
 
-	return confirm(reply, prdma_set_counter_auto(request->dev, request->port, flags));
+	return confirm(reply, prdma_set_counter_mode(request->dev, request->port, flags));
 }
 
 int

@@ -153,7 +153,7 @@ backend_probe(enum probe_type type, const union ibv_gid *peer, uint32_t payload)
 	struct prdma_probe_result result;
 	int outcome;
 
-	while ((outcome = prdma_probe_result(probe, &result, sizeof(result))) == -EINPROGRESS)
+	while ((outcome = prdma_query_probe(probe, &result, sizeof(result))) == -EINPROGRESS)
 		control_wait("the answer to a probe");
 	MUST(prdma_free_probe(probe));
 	return outcome == 0 ? NULL : prdma_last_error();

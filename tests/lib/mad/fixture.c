@@ -298,7 +298,7 @@ await_probe(struct prdma_probe *started, struct prdma_probe_result *result)
 	uint64_t start = sim.now;
 	int ret;
 
-	while ((ret = prdma_probe_result(started, result, sizeof(*result))) == -EINPROGRESS)
+	while ((ret = prdma_query_probe(started, result, sizeof(*result))) == -EINPROGRESS)
 		wait_a_little(start);
 	must(prdma_free_probe(started));
 	return ret;

@@ -61,7 +61,7 @@ withstand(void *(*make)(unsigned int serial), unsigned int hosts, long transfers
 			post(a, request(a, b, IBV_WR_RDMA_WRITE, 4096));
 			writes++;
 		}
-		if (prdma_probe_result(echo, &result, sizeof(result)) != -EINPROGRESS) {
+		if (prdma_query_probe(echo, &result, sizeof(result)) != -EINPROGRESS) {
 			must(await_probe(echo, &result));
 			echo = start_echo();
 			echoes++;

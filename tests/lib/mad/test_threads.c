@@ -90,7 +90,7 @@ run_probe(unsigned int round)
 	struct prdma_probe_result result;
 	int ret;
 
-	while ((ret = prdma_probe_result(started, &result, sizeof(result))) == -EINPROGRESS)
+	while ((ret = prdma_query_probe(started, &result, sizeof(result))) == -EINPROGRESS)
 		sched_yield();
 	cr_assert_eq(ret, 0, "%s", prdma_last_error());
 	must(prdma_free_probe(started));

@@ -105,7 +105,7 @@ Test(counter, qps_are_grouped_by_type_or_pid_or_both)
 	for (unsigned int flags = BY_TYPE; flags <= (BY_TYPE | BY_PID); flags++) {
 		struct prdma_qp *qps[4];
 
-		assert_ok(prdma_set_counter_auto(family.dev, 1, flags));
+		assert_ok(prdma_set_counter_mode(family.dev, 1, flags));
 		qps[0] = owned_by(100, IBV_QPT_RC);
 		qps[1] = owned_by(100, IBV_QPT_RC);
 		qps[2] = owned_by(100, IBV_QPT_UC);
@@ -125,7 +125,7 @@ Test(counter, only_a_tasks_qp_that_enters_init_on_the_port_is_bound)
 {
 	struct prdma_qp *earlier = init_on(new_qp(IBV_QPT_RC), 1), *hidden;
 
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE));
 	cr_assert_eq(counter_of(earlier), 0);
 	cr_assert_eq(counter_of(new_qp(IBV_QPT_RC)), 0);
 	cr_assert_eq(counter_of(init_on(new_qp(IBV_QPT_RC), 2)), 0);
@@ -138,7 +138,7 @@ Test(counter, only_a_tasks_qp_that_enters_init_on_the_port_is_bound)
 
 Test(counter, a_qp_that_changes_port_leaves_its_counter)
 {
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE));
 	cr_assert_neq(counter_of(init_on(family.qp, 1)), 0);
 	cr_assert_eq(counter_of(init_on(family.qp, 2)), 0);
 	expect_port(AUTO, 0);
@@ -148,24 +148,24 @@ Test(counter, the_grouping_cannot_change_while_counters_exist)
 {
 	unsigned int flags;
 
-	assert_refused(prdma_set_counter_auto(family.dev, 1, BY_TYPE | 8), EINVAL, "by type");
-	assert_refused(prdma_set_counter_auto(family.dev, 1, PRDMA_COUNTER_WITH_OPTIONAL), EINVAL,
+	assert_refused(prdma_set_counter_mode(family.dev, 1, BY_TYPE | 8), EINVAL, "by type");
+	assert_refused(prdma_set_counter_mode(family.dev, 1, PRDMA_COUNTER_WITH_OPTIONAL), EINVAL,
 		       "by type");
-	assert_refused(prdma_set_counter_auto(family.dev, 0, BY_TYPE), EINVAL, "no port 0");
+	assert_refused(prdma_set_counter_mode(family.dev, 0, BY_TYPE), EINVAL, "no port 0");
 	expect_port(NONE, 0);
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE));
 	init_on(family.qp, 1);
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE));
-	assert_refused(prdma_set_counter_auto(family.dev, 1, BY_PID), EBUSY, "has counters");
-	assert_ok(prdma_set_counter_auto(family.dev, 2, BY_PID));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE));
+	assert_refused(prdma_set_counter_mode(family.dev, 1, BY_PID), EBUSY, "has counters");
+	assert_ok(prdma_set_counter_mode(family.dev, 2, BY_PID));
 	cr_assert_eq(prdma_query_counter_mode(family.dev, 1, &flags), PRDMA_COUNTER_MODE_AUTO);
 	cr_assert_eq(flags, BY_TYPE);
 
 	assert_refused(unbind_from(family.qp, counter_of(family.qp)), EINVAL, "automatically");
 	assert_refused(bind_to(family.qp, 0), EINVAL, "automatically");
-	assert_ok(prdma_set_counter_auto(family.dev, 1, 0));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, 0));
 	expect_port(MANUAL, 1);
-	assert_refused(prdma_set_counter_auto(family.dev, 1, BY_TYPE), EBUSY, "has counters");
+	assert_refused(prdma_set_counter_mode(family.dev, 1, BY_TYPE), EBUSY, "has counters");
 	assert_ok(unbind_from(family.qp, counter_of(family.qp)));
 	expect_port(NONE, 0);
 }
@@ -238,7 +238,7 @@ Test(counter, a_binding_that_fails_at_any_step_is_rolled_back)
 
 Test(counter, an_automatic_binding_that_fails_does_not_fail_the_qp)
 {
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE));
 	for (unsigned int n = 1; n <= 3; n++) {
 		struct prdma_qp *qp = new_qp(IBV_QPT_RC);
 		long live = alloc_live();
@@ -249,7 +249,7 @@ Test(counter, an_automatic_binding_that_fails_does_not_fail_the_qp)
 	}
 	toy_stats.error[TOY_COUNTER_BIND] = EIO;
 	cr_assert_eq(counter_of(init_on(family.qp, 1)), 0);
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_PID));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_PID));
 }
 
 static struct prdma_stat
@@ -279,15 +279,15 @@ Test(counter, optional_counters_are_bound_along_if_asked_and_always_by_hand)
 	struct prdma_qp *by_hand = init_on(new_qp(IBV_QPT_RC), 1);
 
 	assert_ok(prdma_set_optional_stats(family.dev, 1, (const char *[]){"extra"}, 1));
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE | PRDMA_COUNTER_WITH_OPTIONAL));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE | PRDMA_COUNTER_WITH_OPTIONAL));
 	init_on(family.qp, 1);
 	cr_assert_not(stat_of(family.qp, TOY_EXTRA).flags & PRDMA_STAT_OFF);
 	cr_assert(stat_of(family.qp, TOY_SPARE).flags & PRDMA_STAT_OFF);
 	init_on(family.qp, 2);
 
-	assert_ok(prdma_set_counter_auto(family.dev, 1, BY_TYPE));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, BY_TYPE));
 	cr_assert(stat_of(init_on(family.qp, 1), TOY_EXTRA).flags & PRDMA_STAT_OFF);
-	assert_ok(prdma_set_counter_auto(family.dev, 1, 0));
+	assert_ok(prdma_set_counter_mode(family.dev, 1, 0));
 	assert_ok(bind_to(by_hand, 0));
 	toy_stats.readings[TOY_EXTRA] = 6;
 	assert_ok(prdma_set_optional_stats(family.dev, 1, (const char *[]){"spare"}, 1));
@@ -322,7 +322,7 @@ Test(counter_driver, a_port_without_a_set_has_no_counters)
 
 	ops.alloc_stats = alloc_no_set;
 	start_with(&ops);
-	assert_refused(prdma_set_counter_auto(family.dev, 1, BY_PID), EOPNOTSUPP, "no counters");
+	assert_refused(prdma_set_counter_mode(family.dev, 1, BY_PID), EOPNOTSUPP, "no counters");
 	assert_refused(bind_to(init_on(family.qp, 1), 0), EOPNOTSUPP, "no counters");
 }
 
