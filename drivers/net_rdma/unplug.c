@@ -56,6 +56,7 @@ deal_with_losses(void *arg)
 	    atomic_compare_exchange_strong(&dev->fate, &live, DEVICE_UNPLUGGED)) {
 		FOREACH_PORT(port, dev)
 			qp_fail_all(dev, port, CAUSE);
+		prdma_port_removed(&dev->core, PRDMA_WHOLE_DEVICE);
 		prdma_device_unregister(&dev->core);
 		net_end(dev, CAUSE);
 	}

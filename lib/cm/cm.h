@@ -152,6 +152,7 @@ struct prdma_cm_id {
 	uint8_t options[CM_OPTIONS];
 	bool has_own_ack_timeout;
 	bool awaits_listener; /* for half a second, where there is none yet */
+	bool was_unplugged;
 
 	struct cm_address source;
 	struct cm_address destination;

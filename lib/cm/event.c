@@ -278,7 +278,8 @@ take(struct cm_event *event, struct prdma_cm_event *out)
 			"cannot be reached: it, or its gateway, answers no ARP or neighbour "
 			"discovery");
 	} else if (out->event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-		snprintf(out->reason, sizeof(out->reason), "%s was destroyed", id->obj.dev->name);
+		snprintf(out->reason, sizeof(out->reason), "%s: %s", id->obj.dev->name,
+			 id->was_unplugged ? "its port was unplugged" : "the device was destroyed");
 	} else if (out->event == RDMA_CM_EVENT_MULTICAST_JOIN) {
 		const struct cm_group *group = container_of(event, struct cm_group, joined);
 

@@ -31,7 +31,7 @@ cm_of(struct prdma_device *dev)
 	if (dev->services.cm != NULL)
 		return dev->services.cm;
 	if (dev->mad.enabled)
-		return REFUSE_NULL(ENODEV, "%s: the device is destroyed", dev->name);
+		return REFUSE_NULL(ENODEV, "%s: the device is destroyed or unplugged", dev->name);
 	return REFUSE_NULL(EOPNOTSUPP, "%s: it was made without a connection manager (mad=0)",
 			   dev->name);
 }
@@ -143,7 +143,7 @@ start(struct prdma_device *dev, void *arg __rte_unused, void **data __rte_unused
 
 /* Those of one port, or with 0 all. */
 static void
-remove_ids(struct cm *cm, uint8_t port)
+remove_ids(struct cm *cm, uint8_t port, bool unplugged)
 {
 	struct restrack_table *table = &cm->dev->tables[PRDMA_RES_CM_ID];
 	struct restrack_entry *entry;
@@ -155,6 +155,7 @@ remove_ids(struct cm *cm, uint8_t port)
 		if (id->state != ID_DEVICE_REMOVAL && (port == 0 || id->path.port_num == port)) {
 			id_release(cm, id);
 			id->state = ID_DEVICE_REMOVAL;
+			id->was_unplugged = unplugged;
 			id_raise(id, EVENT_OF_REMOVAL, RDMA_CM_EVENT_DEVICE_REMOVAL, -ENODEV);
 		}
 		restrack_put(entry);
@@ -166,7 +167,7 @@ prdma_port_removed(struct prdma_device *dev, uint8_t port)
 {
 	services_lock(dev);
 	if (dev->services.cm != NULL)
-		remove_ids(dev->services.cm, port);
+		remove_ids(dev->services.cm, port, true);
 	services_unlock(dev);
 }
 
@@ -178,7 +179,7 @@ stop(struct prdma_device *dev, void *arg __rte_unused, void *data __rte_unused)
 	if (cm == NULL)
 		return;
 	services_lock(dev);
-	remove_ids(cm, 0);
+	remove_ids(cm, 0, false);
 	while (!TAILQ_EMPTY(&cm->orphans))
 		connection_free(TAILQ_FIRST(&cm->orphans));
 	dev->services.cm = NULL;

@@ -26,7 +26,7 @@ mad_port_of(struct prdma_device *dev, uint8_t number)
 	if (dev->services.mad_ports != NULL)
 		return &dev->services.mad_ports[number - 1];
 	if (dev->mad.enabled)
-		return REFUSE_NULL(ENODEV, "%s: the device is destroyed", dev->name);
+		return REFUSE_NULL(ENODEV, "%s: the device is destroyed or unplugged", dev->name);
 	return null_with_errno(REFUSE_QUIETLY(
 		EOPNOTSUPP, "%s: it was made without management datagrams (mad=0)", dev->name));
 }

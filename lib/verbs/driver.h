@@ -437,7 +437,7 @@ struct prdma_mad_addressee prdma_mad_addressee(const void *mad, uint32_t length)
 /* One of those has gone, and so have its connections. The caller holds no lock. */
 void prdma_peer_departed(struct prdma_device *dev, uint8_t tag);
 
-/* A port has been unplugged, but not the last. The caller holds no lock. */
+/* A port has been unplugged, or with PRDMA_WHOLE_DEVICE the last. The caller holds no lock. */
 void prdma_port_removed(struct prdma_device *dev, uint8_t port);
 
 static inline uint32_t

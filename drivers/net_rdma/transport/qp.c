@@ -278,7 +278,7 @@ apply(struct net_qp *qp, const struct prdma_qp_change *change, struct qp_parts *
 		return 0;
 	}
 	if (qp->lane->link == NULL)
-		return REFUSE(ENODEV, "%s: the device is destroyed", name);
+		return REFUSE(ENODEV, "%s: the device is destroyed or unplugged", name);
 	if (atomic_load(&qp->lane->port->gone))
 		return REFUSE(ENODEV, "%s: port %u has been unplugged", name,
 			      qp->lane->port->number);

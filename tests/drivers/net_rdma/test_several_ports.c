@@ -200,6 +200,6 @@ Test(several_ports_cm, an_id_takes_the_nearest_port_which_needs_no_other_polled,
 	prdma_port_removed(first->dev, 1);
 	side_expect_nothing(&client);
 	prdma_port_removed(first->dev, 2);
-	side_expect(&client, DEVICE_REMOVAL);
+	side_expect_end(&client, DEVICE_REMOVAL, -ENODEV, "was unplugged");
 	first->stopped = false;
 }

@@ -157,6 +157,7 @@ Test(unplug, the_only_port_takes_its_device_with_it)
 	expect_end_of(a->qp);
 	cr_assert_eq(prdma_cm_get_event(channel, &cm_event, sizeof(cm_event)), 0);
 	cr_assert(cm_event.event == RDMA_CM_EVENT_DEVICE_REMOVAL && cm_event.id == listener);
+	cr_assert_not_null(strstr(cm_event.reason, "was unplugged"), "%s", cm_event.reason);
 
 	post(a, request(a, b, IBV_WR_SEND, 8));
 	expect_completion(a, IBV_WC_WR_FLUSH_ERR);
