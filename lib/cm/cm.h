@@ -113,7 +113,8 @@ enum event_slot {
 struct prdma_cm_channel {
 	struct prdma_object obj;
 	TAILQ_HEAD(, cm_event) events;
-	int fd; /* -1 until it is asked for */
+	atomic_bool has_events; /* may be read without the lock */
+	int fd;			/* -1 until it is asked for */
 	/* For a user with a descriptor of its own: told when the first event comes or the last
 	 * goes. */
 	void (*watcher)(void *arg, bool has_events);

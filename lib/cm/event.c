@@ -105,11 +105,13 @@ prdma_cm_channel_fd(struct prdma_cm_channel *channel)
 static void
 enqueue(struct prdma_cm_channel *channel, struct cm_event *event)
 {
-	if (TAILQ_EMPTY(&channel->events) && channel->fd >= 0)
-		eventfd_write(channel->fd, 1);
-	if (TAILQ_EMPTY(&channel->events) && channel->watcher != NULL)
-		channel->watcher(channel->watcher_arg, true);
 	TAILQ_INSERT_TAIL(&channel->events, event, link);
+	if (atomic_exchange(&channel->has_events, true))
+		return;
+	if (channel->fd >= 0)
+		eventfd_write(channel->fd, 1);
+	if (channel->watcher != NULL)
+		channel->watcher(channel->watcher_arg, true);
 }
 
 static void
@@ -118,9 +120,12 @@ dequeue(struct prdma_cm_channel *channel, struct cm_event *event)
 	eventfd_t count;
 
 	TAILQ_REMOVE(&channel->events, event, link);
-	if (TAILQ_EMPTY(&channel->events) && channel->fd >= 0)
+	if (!TAILQ_EMPTY(&channel->events))
+		return;
+	atomic_store(&channel->has_events, false);
+	if (channel->fd >= 0)
 		eventfd_read(channel->fd, &count);
-	if (TAILQ_EMPTY(&channel->events) && channel->watcher != NULL)
+	if (channel->watcher != NULL)
 		channel->watcher(channel->watcher_arg, false);
 }
 
@@ -297,6 +302,9 @@ prdma_cm_get_event(struct prdma_cm_channel *channel, struct prdma_cm_event *even
 
 	if (channel == NULL || event == NULL || size < offsetof(struct prdma_cm_event, reason))
 		return REFUSE_MISSING("channel or event");
+	/* Lcores ask in every turn of their loop, and a lane that finds the lock taken moves on. */
+	if (!atomic_load(&channel->has_events))
+		return -EAGAIN;
 	services_lock(channel->obj.dev);
 	while (!found && !TAILQ_EMPTY(&channel->events))
 		found = take(TAILQ_FIRST(&channel->events), &whole);

@@ -5,11 +5,13 @@
 /* Channels, and what telemetry and the manual say of the connection manager. */
 
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "lib/telemetry/client.h"
 #include "side.h"
 #include "tap.h"
+#include "verbs/services.h"
 
 TestSuite(cm_events, .init = sides_open, .fini = sides_stop, .timeout = 60);
 
@@ -43,6 +45,27 @@ Test(cm_events, the_descriptor_is_readable_just_while_an_event_waits)
 	cr_assert(is_readable(server.channel));
 	MUST(prdma_cm_destroy_id(server_listener));
 	cr_assert_not(is_readable(server.channel));
+}
+
+static void *
+ask_for_event(void *result)
+{
+	struct prdma_cm_event event;
+
+	*(int *)result = prdma_cm_get_event(server.channel, &event, sizeof(event));
+	return NULL;
+}
+
+Test(cm_events, an_empty_channel_answers_while_the_services_are_busy)
+{
+	pthread_t thread;
+	int result = 0;
+
+	services_lock(server.end.node->dev);
+	MUST(pthread_create(&thread, NULL, ask_for_event, &result));
+	MUST(pthread_join(thread, NULL));
+	services_unlock(server.end.node->dev);
+	cr_assert_eq(result, -EAGAIN);
 }
 
 Test(cm_events, an_id_takes_its_events_and_requests_to_another_channel)
