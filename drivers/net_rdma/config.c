@@ -448,6 +448,9 @@ check_device(struct net_config *config)
 		config->ports->offload = 0;
 		config->ports->isolate = ISOLATE_OFF;
 	}
+	/* A link that stands in front of the port's takes only whole frames. */
+	if (serves || impairment_is_wanted(config))
+		config->ports->zero_copy = 0;
 	for (unsigned int i = 0; i < config->port_count && ret == 0; i++)
 		ret = check_port(&config->ports[i]);
 	return ret;

@@ -156,6 +156,15 @@ Test(zero_copy, a_frame_has_no_more_segments_than_the_port_takes)
 	cr_assert_eq(write_mbuf(chain_of(PRDMA_MAX_MBUF_SEGMENTS, 400)), 12);
 }
 
+Test(zero_copy, a_port_that_delays_frames_does_not_offer_it)
+{
+	struct prdma_link_status link;
+
+	connect_with("delay=1");
+	cr_assert_eq(prdma_query_link(a->node->dev, 1, &link, sizeof(link)), 0);
+	cr_assert_null(strstr(link.features, "zero-copy"), "%s", link.features);
+}
+
 Test(zero_copy, a_port_of_two_segments_always_copies)
 {
 	nic->habits.most_segments = 2;
