@@ -26,6 +26,7 @@ driver_sources = files(
         'net_rdma/link/ethdev_port.c',
         'net_rdma/link/ethdev_setup.c',
         'net_rdma/link/impair.c',
+        'net_rdma/link/kernel_interface.c',
         'net_rdma/link/mailbox.c',
         'net_rdma/link/pool.c',
         'net_rdma/link/steering.c',

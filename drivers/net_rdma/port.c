@@ -39,6 +39,12 @@ net_port_numa_node(const struct net_port *port)
 	return port->ethdev != NULL ? port->ethdev->numa_node : -1;
 }
 
+uint32_t
+net_port_steering_mask(const struct net_port *port)
+{
+	return port->ethdev != NULL ? atomic_load(&port->ethdev->steering.qpn_mask) : 0;
+}
+
 bool
 net_check_link(struct net_port *port)
 {

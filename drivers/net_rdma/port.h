@@ -56,4 +56,7 @@ bool net_check_link(struct net_port *port);
 /* -1 if it has none. */
 int net_port_numa_node(const struct net_port *port);
 
+/* The low bits of a QP's number by which the NIC steers its packets; 0 if it does not. */
+uint32_t net_port_steering_mask(const struct net_port *port);
+
 #endif /* NET_RDMA_PORT_H */

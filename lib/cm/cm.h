@@ -15,6 +15,7 @@
  *   connection.c   the tables of connections, and their retries and time-wait
  *   active.c, passive.c, ending.c, sidr.c   the protocol
  *   id.c, address.c, event.c, qp.c, multicast.c   the program's side
+ *   sharing.c      several processes at one address
  */
 
 #include <prdma_cm.h>
@@ -402,6 +403,10 @@ struct prdma_qp *id_qp(struct prdma_cm_id *id);
 void id_forget_qp(struct prdma_cm_id *id);
 int id_ready_qp(struct prdma_cm_id *id);
 void id_flush_qp(struct prdma_cm_id *id);
+
+/* sharing.c */
+/* For a process that is exiting: tells the peers, and not the program. */
+void cm_hang_up_all(struct prdma_device *dev);
 
 /* multicast.c */
 void id_leave_groups(struct prdma_cm_id *id);

@@ -131,9 +131,6 @@ void client_add_builtin(struct prdma_client *client);
 /* In a forked child: no device is left, and no lock is held. */
 void registry_forget_parent(void);
 
-/* For a process that is exiting: tells the peers, and not the program. */
-void cm_hang_up_all(struct prdma_device *dev);
-
 struct prdma_context *context_open_internal(struct prdma_device *dev, const char *component);
 
 /* These two do not block. */

@@ -63,6 +63,16 @@ join_as_server(struct net_device *dev)
 	return fabric_join(dev->config.serve, &ours, dev->core.numa_node);
 }
 
+/* Under the lane's lock. */
+static void
+note_groups(struct net_port *port)
+{
+	struct fabric *fabric = port->dev->fabric;
+
+	if (fabric != NULL)
+		atomic_store(&fabric->directory->has_groups[fabric->tag], port->groups.count != 0);
+}
+
 int
 net_join_fabric(struct net_device *dev)
 {
@@ -88,6 +98,7 @@ net_join_fabric(struct net_device *dev)
 
 	lane->link = &fabric->link;
 	dev->ports->netif.mac = dev->ports->netif.own_mac = fabric->directory->mac;
+	dev->ports->groups.watcher = note_groups;
 	dev->ports->link_up = true;
 	dev->ports->megabits = FABRIC_MEGABITS;
 	ret = fabric_lock(fabric);
@@ -212,15 +223,6 @@ net_tell_of_changes(struct net_device *dev, struct fabric_changes changes)
 		prdma_peer_departed(&dev->core, tag);
 	if (changes.addresses)
 		prdma_raise_port_event(&dev->core, 1, IBV_EVENT_GID_CHANGE);
-}
-
-/* Under the lane's lock. */
-void
-net_fabric_note_groups(struct net_device *dev)
-{
-	if (dev->fabric != NULL && !is_server(dev))
-		atomic_store(&dev->fabric->directory->has_groups[dev->fabric->tag],
-			     dev->ports->groups.count != 0);
 }
 
 static bool

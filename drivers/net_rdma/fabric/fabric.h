@@ -13,7 +13,7 @@
  *   members.c    joining, leaving, and clearing up after the dead
  *   leases.c     QP numbers and CM ports
  *   addresses.c  the GID table: the host's addresses, and those that a port serves
- *   ring.[ch]    one pair's frames
+ *   ring.h       one pair's frames
  *   link.c       a member's rings as a link, and who each frame is for
  *   device.c     what a device does about all this
  *   bridge.c     the link of the member that serves a port
@@ -201,7 +201,6 @@ struct fabric_changes {
 };
 struct fabric_changes net_watch_fabric(struct net_device *dev, uint64_t now);
 void net_tell_of_changes(struct net_device *dev, struct fabric_changes changes);
-void net_fabric_note_groups(struct net_device *dev);
 void net_add_fabric_ops(struct prdma_driver_ops *ops);
 
 /* bridge.c. It stands in front of the lane's link. */

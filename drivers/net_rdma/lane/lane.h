@@ -17,8 +17,8 @@
 
 #include <prdma_status.h>
 
+#include "base/fair_lock.h"
 #include "base/timer.h"
-#include "lane/lock.h"
 #include "lane/task.h"
 #include "link/link.h"
 #include "link/tap.h"

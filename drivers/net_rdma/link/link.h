@@ -13,34 +13,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include <rte_byteorder.h>
 #include <rte_common.h>
+
+#include "wire/frame.h"
 
 enum {
 	LINK_BURST = 32,
-	/* A lent buffer may be written up to the next multiple of this. */
-	LINK_BUFFER_UNIT = 64,
 	LINK_MAX_MTU = 9216,
-	LINK_L2_OVERHEAD = 18, /* Ethernet and one VLAN tag */
-};
-
-enum frame_flag {
-	FRAME_HANDED_OVER = 1 << 0,   /* received by another lane first */
-	FRAME_VLAN_STRIPPED = 1 << 1, /* its tag is in vlan_tci */
-	FRAME_TO_SELF = 1 << 2,	      /* goes back into this port, and not on the wire */
-	FRAME_ALSO_TO_SELF = 1 << 3,  /* goes on the wire, and a copy to this port's first lane */
-	FRAME_WITHOUT_ICRC = 1 << 4,  /* ends with its padding */
-	FRAME_URGENT = 1 << 5, /* keeps the port reachable, so finds room where data does not */
-	FRAME_IP_SUM_GOOD = 1 << 6, /* says the NIC, of an IPv4 header */
-};
-
-struct frame {
-	uint8_t *data;
-	void *buffer; /* the link's own */
-	uint32_t len;
-	uint16_t vlan_tci;
-	uint16_t flags;
-	rte_be32_t dest_qpn; /* of a packet that is being built; 0 if it is not RoCE */
 };
 
 /*

@@ -12,7 +12,7 @@
 #include <rte_mbuf.h>
 #include <rte_ring.h>
 
-#include "lane/lock.h"
+#include "base/fair_lock.h"
 
 struct mailbox {
 	struct rte_ring *ring;

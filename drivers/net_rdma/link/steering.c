@@ -5,7 +5,7 @@
 #include "base/compat.h"
 #include "base/log.h"
 #include "link/ethdev.h"
-#include "net/kernel_neighbours.h"
+#include "link/kernel_interface.h"
 #include "wire/packet.h"
 
 enum {

@@ -4,7 +4,6 @@
 
 #include "net/group.h"
 #include "device.h"
-#include "fabric/fabric.h"
 #include "net/host.h"
 
 #define REPEAT_DELAY SECONDS(1)
@@ -144,6 +143,13 @@ group_find(struct group_table *table, const struct ip_address *ip)
 	return RB_FIND(group_tree, &table->tree, &wanted);
 }
 
+static void
+tell_watcher(struct net_port *port)
+{
+	if (port->groups.watcher != NULL)
+		port->groups.watcher(port);
+}
+
 struct group *
 group_join(struct net_port *port, const struct ip_address *ip)
 {
@@ -162,7 +168,7 @@ group_join(struct net_port *port, const struct ip_address *ip)
 		RB_INSERT(group_tree, &table->tree, group);
 		table->count++;
 		announce_soon(port->lanes, group);
-		net_fabric_note_groups(dev);
+		tell_watcher(port);
 	}
 	group->joins++;
 	return group;
@@ -175,7 +181,7 @@ group_leave(struct net_port *port, struct group *group)
 		return;
 	RB_REMOVE(group_tree, &port->groups.tree, group);
 	port->groups.count--;
-	net_fabric_note_groups(port->dev);
+	tell_watcher(port);
 	if (group->reported) {
 		announce_soon(port->lanes, group);
 	} else {

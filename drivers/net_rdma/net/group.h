@@ -44,6 +44,7 @@ struct group_table {
 	struct task announcer;
 	struct timer repeat;
 	struct timer unasked;
+	void (*watcher)(struct net_port *port); /* if set, told when the count has changed */
 };
 
 void group_table_init(struct group_table *table);

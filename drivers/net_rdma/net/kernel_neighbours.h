@@ -10,19 +10,9 @@
  * go there. Netlink may block, so a lane only leaves its question for the EAL's interrupt thread.
  */
 
-#include <rte_ether.h>
-
-#include "wire/address.h"
-
 struct kernel_neighbours;
 struct neighbour;
 struct net_port;
-
-/*
- * The index of the interface that has both addresses, or 0. The MAC address tells a port's own
- * interface, and the VLANs and bonds on it, from those of other NICs.
- */
-unsigned int kernel_interface_with(const struct ip_address *ip, const struct rte_ether_addr *mac);
 
 struct kernel_neighbours *kernel_neighbours_open(struct net_port *port);
 

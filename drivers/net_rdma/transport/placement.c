@@ -5,15 +5,7 @@
 /* Which lane a QP is on. A lane serves one port, and a QP names its port only on the way to INIT.
  */
 
-#include "link/ethdev.h"
 #include "transport/qp.h"
-
-/* The low bits of a QP's number by which the NIC steers its packets; 0 if it does not. */
-static uint32_t
-steering_mask(const struct net_port *port)
-{
-	return port->ethdev != NULL ? atomic_load(&port->ethdev->steering.qpn_mask) : 0;
-}
 
 static void
 use_queues(const struct net_qp *qp, struct lane *lane)
@@ -56,7 +48,7 @@ qp_take_first_lane(struct net_qp *qp)
 struct id_wish
 qp_wished_number(const struct net_qp *qp)
 {
-	uint32_t mask = qp->is_placed ? steering_mask(qp->lane->port) : 0;
+	uint32_t mask = qp->is_placed ? net_port_steering_mask(qp->lane->port) : 0;
 
 	return (struct id_wish){mask, qp->lane->queue & mask};
 }
@@ -64,7 +56,7 @@ qp_wished_number(const struct net_qp *qp)
 static struct lane *
 choose_lane(const struct net_qp *qp, struct net_port *port)
 {
-	uint32_t mask = steering_mask(port);
+	uint32_t mask = net_port_steering_mask(port);
 
 	if (mask != 0 && (qp->entry.id & mask) < port->lane_count)
 		return &port->lanes[qp->entry.id & mask];

@@ -16,8 +16,8 @@
 #include <rte_ip.h>
 #include <rte_udp.h>
 
-#include "link/link.h"
 #include "stats.h"
+#include "wire/frame.h"
 #include "wire/headers.h"
 #include "wire/icrc.h"
 #include "wire/opcode.h"

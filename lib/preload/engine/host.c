@@ -21,6 +21,7 @@
 
 #include "base/eal.h"
 #include "base/thread.h"
+#include "cm/cm.h"
 #include "preload/engine.h"
 #include "preload/engine/host.h"
 #include "preload/engine/xdp.h"

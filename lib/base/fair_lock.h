@@ -2,8 +2,8 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#ifndef NET_RDMA_LANE_LOCK_H
-#define NET_RDMA_LANE_LOCK_H
+#ifndef PRDMA_BASE_FAIR_LOCK_H
+#define PRDMA_BASE_FAIR_LOCK_H
 
 /*
  * A ticket lock: first come, first served, so an lcore that polls without pause cannot starve a
@@ -59,4 +59,4 @@ fair_unlock(struct fair_lock *lock)
 	atomic_store_explicit(&lock->serving, ticket + 1, memory_order_release);
 }
 
-#endif /* NET_RDMA_LANE_LOCK_H */
+#endif /* PRDMA_BASE_FAIR_LOCK_H */
