@@ -406,6 +406,10 @@ prdma_object_hide(struct prdma_object *obj)
 	obj->res.hidden = true;
 }
 
+/* Visits each object of a type that no service has, with its lock held. */
+void prdma_visit_objects(struct prdma_device *dev, enum prdma_res_type type,
+			 void (*visit)(struct prdma_object *obj, void *arg), void *arg);
+
 /* Events. These allocate nothing and may be called under the driver's own locks. */
 void prdma_notify_cq(struct prdma_cq *cq);
 void prdma_raise_cq_event(struct prdma_cq *cq, enum ibv_event_type type);

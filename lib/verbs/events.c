@@ -136,23 +136,18 @@ prdma_raise_srq_event(struct prdma_srq *srq, enum ibv_event_type type)
 	raise_async(&srq->async_events, type);
 }
 
+static void
+tell_context(struct prdma_object *obj, void *event)
+{
+	struct prdma_context *ctx = container_of(obj, struct prdma_context, obj);
+
+	event_queue_raise(&ctx->async_events, &ctx->port_events, *(struct event *)event);
+}
+
 void
 prdma_raise_port_event(struct prdma_device *dev, uint8_t port, enum ibv_event_type type)
 {
-	struct restrack_entry *entry;
-	uint64_t cursor = 0;
-
-	while ((entry = restrack_next(&dev->tables[PRDMA_RES_CTX], &cursor, RESTRACK_ALL)) !=
-	       NULL) {
-		struct prdma_context *ctx = container_of(entry, struct prdma_context, obj.res);
-
-		if (restrack_lock_live(entry)) {
-			event_queue_raise(&ctx->async_events, &ctx->port_events,
-					  (struct event){type, port});
-			restrack_unlock(entry);
-		}
-		restrack_put(entry);
-	}
+	prdma_visit_objects(dev, PRDMA_RES_CTX, tell_context, &(struct event){type, port});
 }
 
 int

@@ -206,10 +206,26 @@ object_destroy(struct prdma_object *obj)
 	return ret;
 }
 
+void
+prdma_visit_objects(struct prdma_device *dev, enum prdma_res_type type,
+		    void (*visit)(struct prdma_object *obj, void *arg), void *arg)
+{
+	struct restrack_entry *entry;
+	uint64_t cursor = 0;
+
+	while ((entry = restrack_next(&dev->tables[type], &cursor, RESTRACK_ALL)) != NULL) {
+		if (restrack_lock_live(entry)) {
+			visit(container_of(entry, struct prdma_object, res), arg);
+			restrack_unlock(entry);
+		}
+		restrack_put(entry);
+	}
+}
+
 /* Visits a context's objects, or with NULL all, in an order in which they can be destroyed. */
 static int
-visit(struct prdma_device *dev, const struct prdma_context *ctx,
-      int (*action)(struct prdma_object *obj))
+visit_all(struct prdma_device *dev, const struct prdma_context *ctx,
+	  int (*action)(struct prdma_object *obj))
 {
 	int ret = 0;
 
@@ -239,11 +255,11 @@ report_leak(struct prdma_object *obj)
 void
 objects_report_leaks(struct prdma_device *dev, const struct prdma_context *ctx)
 {
-	visit(dev, ctx, report_leak);
+	visit_all(dev, ctx, report_leak);
 }
 
 int
 objects_destroy_all(struct prdma_context *ctx)
 {
-	return visit(ctx->obj.dev, ctx, object_destroy);
+	return visit_all(ctx->obj.dev, ctx, object_destroy);
 }

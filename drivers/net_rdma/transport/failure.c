@@ -154,9 +154,18 @@ qp_fail_for_overrun(struct net_qp *qp)
 	fail(qp, IBV_QPS_ERR, IBV_WC_FATAL_ERR);
 }
 
+struct outage {
+	const struct net_port *port;
+	const char *cause;
+};
+
 static void
-fail_from_outside(struct net_qp *qp, const struct net_port *port, const char *cause)
+fail_from_outside(struct prdma_object *obj, void *arg)
 {
+	struct net_qp *qp = container_of(obj, struct net_qp, core.obj);
+	const struct outage *outage = arg;
+	const struct net_port *port = outage->port;
+
 	if (port != NULL &&
 	    (qp->lane->port != port || !qp->is_placed || qp->core.special_port != 0))
 		return;
@@ -165,9 +174,9 @@ fail_from_outside(struct net_qp *qp, const struct net_port *port, const char *ca
 		qp_place(qp, qp->lane->port->number);
 	lane_lock(qp->lane);
 	if (port == NULL) {
-		qp_halt(qp, cause);
+		qp_halt(qp, outage->cause);
 	} else if (qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR) {
-		qp_halt(qp, cause);
+		qp_halt(qp, outage->cause);
 		prdma_raise_qp_event(&qp->core, IBV_EVENT_QP_FATAL);
 	}
 	lane_unlock(qp->lane);
@@ -176,19 +185,8 @@ fail_from_outside(struct net_qp *qp, const struct net_port *port, const char *ca
 void
 qp_fail_all(struct net_device *dev, const struct net_port *port, const char *cause)
 {
-	struct restrack_table *table = &dev->core.tables[PRDMA_RES_QP];
-	struct restrack_entry *entry;
-	uint64_t cursor = 0;
-
-	while ((entry = restrack_next(table, &cursor, RESTRACK_ALL)) != NULL) {
-		struct net_qp *qp = container_of(entry, struct net_qp, core.obj.res);
-
-		if (restrack_lock_live(entry)) {
-			fail_from_outside(qp, port, cause);
-			restrack_unlock(entry);
-		}
-		restrack_put(entry);
-	}
+	prdma_visit_objects(&dev->core, PRDMA_RES_QP, fail_from_outside,
+			    &(struct outage){port, cause});
 }
 
 int
