@@ -62,6 +62,7 @@ lib_sources = files(
         'verbs/qp.c',
         'verbs/qp_create.c',
         'verbs/qp_state.c',
+        'verbs/query.c',
         'verbs/registry.c',
         'verbs/res.c',
         'verbs/services.c',

@@ -62,7 +62,7 @@ prdma_query_lane(struct prdma_device *dev, unsigned int lane, struct prdma_lane_
 
 	if (dev == NULL || status == NULL)
 		return REFUSE_MISSING("dev or status");
-	if (check_limit(dev, "lane", lane, "last lane", dev->lanes - 1) != 0)
+	if (prdma_check_lane(dev, lane) != 0)
 		return -EINVAL;
 	if (dev->ops.query_lane == NULL)
 		return REFUSE_UNSUPPORTED(dev);
