@@ -16,6 +16,7 @@
 extern "C" {
 #endif
 
+/** Whether a port received a frame or sent it. */
 enum prdma_direction {
 	PRDMA_RX,
 	PRDMA_TX,
@@ -43,7 +44,7 @@ typedef void (*prdma_tap_t)(void *arg, const struct prdma_frame *frame);
 /** Shows @p tap each frame that a port receives or sends. */
 PRDMA_API int prdma_add_tap(struct prdma_device *dev, uint8_t port, prdma_tap_t tap, void *arg);
 
-/** When this returns, the tap is no longer running. */
+/** Undoes prdma_add_tap(). When this returns, the tap is no longer running. */
 PRDMA_API int prdma_remove_tap(struct prdma_device *dev, uint8_t port, prdma_tap_t tap, void *arg);
 
 struct prdma_capture;

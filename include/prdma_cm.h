@@ -24,11 +24,15 @@ extern "C" {
 struct prdma_cm_channel;
 struct prdma_cm_id;
 
-/** The most private data that each message carries. What arrives is padded with zeros to this. */
+/** The most private data of a connect. In each message, what arrives is padded with zeros. */
 #define PRDMA_CM_CONNECT_DATA 56
+/** That of an accept. */
 #define PRDMA_CM_ACCEPT_DATA 196
+/** That of a reject. */
 #define PRDMA_CM_REJECT_DATA 148
+/** That of a connect in RDMA_PS_UDP. */
 #define PRDMA_CM_UD_CONNECT_DATA 180
+/** That of an accept or a reject in RDMA_PS_UDP. */
 #define PRDMA_CM_UD_ANSWER_DATA 136
 
 /** The status of a REJECTED event. A peer may give others. */
@@ -45,7 +49,10 @@ enum prdma_cm_reject_reason {
 	PRDMA_CM_REJECT_BY_PROGRAM = 28,
 };
 
+/** Makes a queue for the events of ids. It gives EOPNOTSUPP on a device made with "mad=0". */
 PRDMA_API struct prdma_cm_channel *prdma_cm_create_channel(struct prdma_context *ctx);
+
+/** Destroys a channel, or gives -EBUSY while an id uses it. */
 PRDMA_API int prdma_cm_destroy_channel(struct prdma_cm_channel *channel);
 
 /**
@@ -54,6 +61,7 @@ PRDMA_API int prdma_cm_destroy_channel(struct prdma_cm_channel *channel);
  */
 PRDMA_API int prdma_cm_channel_fd(struct prdma_cm_channel *channel);
 
+/** What has happened to an id, as in struct rdma_cm_event. */
 struct prdma_cm_event {
 	enum rdma_cm_event_type event;
 	int status; /**< 0, a negative errno, or the peer's reason for a refusal. */
@@ -85,18 +93,20 @@ PRDMA_API int prdma_cm_get_event(struct prdma_cm_channel *channel, struct prdma_
 /** An event's name, such as "ESTABLISHED". */
 PRDMA_API const char *prdma_cm_event_str(enum rdma_cm_event_type event);
 
-/** RDMA_PS_TCP connects RC QPs, and RDMA_PS_UDP finds a peer's UD QP. */
+/** Makes an id. RDMA_PS_TCP connects RC QPs, and RDMA_PS_UDP finds a peer's UD QP. */
 PRDMA_API struct prdma_cm_id *prdma_cm_create_id(struct prdma_cm_channel *channel,
 						 enum rdma_port_space ps, void *context);
 
-/** Disconnects or rejects as need be, and leaves the id's groups. Its QP is not destroyed. */
+/** Destroys an id, but not its QP. It disconnects or rejects as need be, and leaves its groups. */
 PRDMA_API int prdma_cm_destroy_id(struct prdma_cm_id *id);
 
 /** Moves an id and its events to another channel of the same context. */
 PRDMA_API int prdma_cm_migrate_id(struct prdma_cm_id *id, struct prdma_cm_channel *channel);
 
-/** A new connection starts with its listener's. */
+/** The program's pointer in an id. A new connection starts with its listener's. */
 PRDMA_API void *prdma_cm_context(struct prdma_cm_id *id);
+
+/** Replaces the pointer that prdma_cm_context() and later events give. */
 PRDMA_API void prdma_cm_set_context(struct prdma_cm_id *id, void *context);
 
 /** A new connection inherits these from its listener, but takes the last four from its peer. */
@@ -110,13 +120,16 @@ enum prdma_cm_option {
 	PRDMA_CM_RETRIES,	   /**< Of each CM message: 15, which is the most. */
 };
 
+/** Sets one of an id's options, or gives -EINVAL for a value out of its range. */
 PRDMA_API int prdma_cm_set_option(struct prdma_cm_id *id, enum prdma_cm_option option,
 				  unsigned int value);
 
-/** The address is one of the device's, or a wildcard. A port of 0 takes a free one. */
+/** Binds an id to an address of the device's, or a wildcard. A port of 0 takes a free one. */
 PRDMA_API int prdma_cm_bind_addr(struct prdma_cm_id *id, const struct sockaddr *address);
 
 /**
+ * Takes requests for the id's address and port. Each gives CONNECT_REQUEST, with a new id.
+ *
  * @param backlog
  *   How many requests may wait untaken: at most 1024, which 0 means too. Further ones are not
  *   answered, so their senders try again.
@@ -144,16 +157,25 @@ PRDMA_API struct prdma_qp *prdma_cm_create_qp(struct prdma_cm_id *id, struct prd
 					      struct prdma_qp_init_attr *attr);
 
 /**
+ * Asks the resolved peer for a connection. An event tells how that ends.
+ *
  * An id without a QP of its own names one in param->qp_num. With one, @p param may be NULL for the
  * device's READ depths and 7 retries of both kinds.
  */
 PRDMA_API int prdma_cm_connect(struct prdma_cm_id *id, const struct rdma_conn_param *param);
 
-/** READ depths are cut to what the peer offered, and with a NULL @p param are just those. */
+/**
+ * Accepts a CONNECT_REQUEST. READ depths are cut to what the peer offered, and with a NULL @p param
+ * are just those.
+ */
 PRDMA_API int prdma_cm_accept(struct prdma_cm_id *id, const struct rdma_conn_param *param);
+
+/** Refuses a CONNECT_REQUEST or a CONNECT_RESPONSE. The id is still to be destroyed. */
 PRDMA_API int prdma_cm_reject(struct prdma_cm_id *id, const void *private_data, uint8_t length);
 
-/** Flushes the id's QP. Both ends get DISCONNECTED, and later TIMEWAIT_EXIT. */
+/**
+ * Ends a connection, and flushes the id's QP. Both ends get DISCONNECTED, and later TIMEWAIT_EXIT.
+ */
 PRDMA_API int prdma_cm_disconnect(struct prdma_cm_id *id);
 
 /** For a QP that the program moves itself: fills in what attr->qp_state (INIT to RTS) needs. */
@@ -165,12 +187,17 @@ PRDMA_API int prdma_cm_establish(struct prdma_cm_id *id);
 /** Says that data has come on an accepted connection, so that ESTABLISHED need not wait. */
 PRDMA_API int prdma_cm_notify(struct prdma_cm_id *id);
 
-/** Attaches the id's QP, if it has one and not @p send_only. MULTICAST_JOIN says how to send. */
+/**
+ * Joins a group, and attaches the id's QP if it has one and not @p send_only. MULTICAST_JOIN says
+ * how to send.
+ */
 PRDMA_API int prdma_cm_join_multicast(struct prdma_cm_id *id, const struct sockaddr *group,
 				      int send_only, void *context);
+
+/** Leaves a group, and detaches the id's QP if joining attached it. */
 PRDMA_API int prdma_cm_leave_multicast(struct prdma_cm_id *id, const struct sockaddr *group);
 
-/** What is not known yet is 0. */
+/** An id's two ends, and the path between them. What is not known yet is 0. */
 struct prdma_cm_route {
 	struct sockaddr_storage source;
 	struct sockaddr_storage destination;
@@ -180,11 +207,18 @@ struct prdma_cm_route {
 	enum ibv_mtu path_mtu;
 };
 
-/** @param size sizeof(*route) */
+/**
+ * Reads an id's addresses and path.
+ *
+ * @param size
+ *   sizeof(*route)
+ */
 PRDMA_API int prdma_cm_query_route(struct prdma_cm_id *id, struct prdma_cm_route *route,
 				   size_t size);
 
-/** Reads the counters of a device's connection manager. */
+/**
+ * Reads the counters of a device's connection manager, as prdma_query_port_stats() does a port's.
+ */
 PRDMA_API int prdma_query_cm_stats(struct prdma_device *dev, struct prdma_stat *stats,
 				   unsigned int room);
 

@@ -19,10 +19,12 @@ extern "C" {
 #endif
 
 /**
- * It does not wait for the network: the first datagram asks for the next hop. A handle may be
- * destroyed as soon as the requests that name it are posted.
+ * Makes an address handle. It does not wait for the network: the first datagram asks for the next
+ * hop.
  */
 PRDMA_API struct prdma_ah *prdma_create_ah(struct prdma_pd *pd, const struct ibv_ah_attr *attr);
+
+/** Destroys a handle, which may be done as soon as the requests that name it are posted. */
 PRDMA_API int prdma_destroy_ah(struct prdma_ah *ah);
 
 /** The handle as a work request names it, in wr.ud.ah. Not for libibverbs' own calls. */
@@ -40,6 +42,8 @@ PRDMA_API int prdma_init_ah_from_wc(struct prdma_device *dev, uint8_t port, cons
  * The QP also gets what its own port sends to the group, and cannot be destroyed while attached.
  */
 PRDMA_API int prdma_attach_mcast(struct prdma_qp *qp, const union ibv_gid *group);
+
+/** Undoes prdma_attach_mcast(). The port leaves the group with its last QP. */
 PRDMA_API int prdma_detach_mcast(struct prdma_qp *qp, const union ibv_gid *group);
 
 #ifdef __cplusplus

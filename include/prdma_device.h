@@ -21,7 +21,7 @@ extern "C" {
 struct prdma_device;
 struct prdma_client;
 
-/** A referenced device, or NULL with ENODEV. Pair with prdma_put_device(). */
+/** Finds a device by name, or gives NULL with ENODEV. Pair with prdma_put_device(). */
 PRDMA_API struct prdma_device *prdma_get_device(const char *name);
 
 /**
@@ -34,9 +34,10 @@ PRDMA_API struct prdma_device *prdma_get_device(const char *name);
  */
 PRDMA_API struct prdma_device *prdma_next_device(struct prdma_device *prev);
 
-/** Drops a reference. */
+/** Drops a reference. NULL is ignored. */
 PRDMA_API void prdma_put_device(struct prdma_device *dev);
 
+/** The device's name, such as "prdma0". It lives as long as the device. */
 PRDMA_API const char *prdma_device_name(const struct prdma_device *dev);
 
 /** The device's NUMA node, or -1 if it has none. */
@@ -45,6 +46,7 @@ PRDMA_API int prdma_device_numa_node(const struct prdma_device *dev);
 /** Moves the calling thread to the CPUs of the device's NUMA node: for threads outside the EAL. */
 PRDMA_API int prdma_run_near_device(const struct prdma_device *dev);
 
+/** How many lanes the device has, over all of its ports. */
 PRDMA_API unsigned int prdma_lane_count(const struct prdma_device *dev);
 
 /**
@@ -63,6 +65,7 @@ struct prdma_device_limits {
 	uint32_t max_inline_data;
 };
 
+/** Reads the device's identity, capabilities and limits. */
 PRDMA_API int prdma_query_device(struct prdma_device *dev, struct ibv_device_attr *attr);
 
 /**
@@ -77,14 +80,29 @@ PRDMA_API int prdma_query_device_ex(struct prdma_device *dev, struct ibv_device_
 /** Reads the clock of completion timestamps, in nanoseconds from an arbitrary start. */
 PRDMA_API int prdma_query_clock(struct prdma_device *dev, uint64_t *ns);
 
-/** @param size sizeof(*limits) */
+/**
+ * Reads the limits that prdma_query_device() has no member for.
+ *
+ * @param size
+ *   sizeof(*limits)
+ */
 PRDMA_API int prdma_query_limits(struct prdma_device *dev, struct prdma_device_limits *limits,
 				 size_t size);
 
+/**
+ * prdma_query_port() as a symbol, for other languages.
+ *
+ * @param size
+ *   sizeof(*attr)
+ */
 PRDMA_API int prdma_query_port_sized(struct prdma_device *dev, uint8_t port,
 				     struct ibv_port_attr *attr, size_t size);
 
-/** struct ibv_port_attr grows between releases of rdma-core, so this passes the caller's size. */
+/**
+ * Reads a port's state and MTU. It may block, as some PMDs ask the kernel about the link.
+ *
+ * struct ibv_port_attr grows between releases of rdma-core, so this passes the caller's size.
+ */
 static inline int
 prdma_query_port(struct prdma_device *dev, uint8_t port, struct ibv_port_attr *attr)
 {
@@ -92,7 +110,7 @@ prdma_query_port(struct prdma_device *dev, uint8_t port, struct ibv_port_attr *a
 }
 
 /**
- * Reads an entry of a port's GID table. An IPv4 address a.b.c.d is the GID ::ffff:a.b.c.d.
+ * Reads an entry of a port's GID table. An IPv4 address is there in its IPv6-mapped form.
  *
  * @return
  *   0, -ENODATA for an empty entry, or -EINVAL past the table.

@@ -68,8 +68,8 @@ PRDMA_API int prdma_net_add_rx_callback(struct prdma_device *dev, unsigned int l
 					uint16_t rx_queue, uint16_t tx_queue);
 
 /**
- * As with any ethdev callback, no thread may be polling the queue. prdma_net_destroy() removes
- * those that are left, on the same condition.
+ * Undoes prdma_net_add_rx_callback(). As with any ethdev callback, no thread may be polling the
+ * queue. prdma_net_destroy() removes those that are left, on the same condition.
  */
 PRDMA_API int prdma_net_remove_rx_callback(struct prdma_device *dev, unsigned int lane,
 					   uint16_t rx_queue);

@@ -23,8 +23,13 @@
 extern "C" {
 #endif
 
+/** Makes a channel for the events of CQs, which name it when they are created. */
 PRDMA_API struct prdma_comp_channel *prdma_create_comp_channel(struct prdma_context *ctx);
+
+/** Destroys a channel, or gives -EBUSY while a CQ uses it. */
 PRDMA_API int prdma_destroy_comp_channel(struct prdma_comp_channel *channel);
+
+/** The descriptor that is readable while prdma_get_cq_event() has an event. */
 PRDMA_API int prdma_comp_channel_fd(const struct prdma_comp_channel *channel);
 
 /** Asks for one event, at the next completion; or at the next that is solicited or an error. */
@@ -35,9 +40,13 @@ PRDMA_API int prdma_req_notify_cq(struct prdma_cq *cq, int solicited_only);
  * signal whose handler lacks SA_RESTART.
  */
 PRDMA_API int prdma_get_cq_event(struct prdma_comp_channel *channel, struct prdma_cq **cq);
+
+/** Acknowledges @p count of the events that were taken for a CQ. */
 PRDMA_API int prdma_ack_cq_events(struct prdma_cq *cq, unsigned int count);
 
-/** Of the members after the type, the one that it is about is set and the others are 0. */
+/**
+ * An event. Of the members after the type, the one that it is about is set and the others are 0.
+ */
 struct prdma_async_event {
 	enum ibv_event_type event_type;
 	uint8_t port_num;
@@ -46,6 +55,7 @@ struct prdma_async_event {
 	struct prdma_srq *srq;
 };
 
+/** The descriptor that is readable while prdma_get_async_event() has an event. */
 PRDMA_API int prdma_async_fd(const struct prdma_context *ctx);
 
 /**
@@ -56,6 +66,8 @@ PRDMA_API int prdma_async_fd(const struct prdma_context *ctx);
  */
 PRDMA_API int prdma_get_async_event(struct prdma_context *ctx, struct prdma_async_event *event,
 				    size_t size);
+
+/** Acknowledges an event, after which its object can be destroyed. */
 PRDMA_API int prdma_ack_async_event(const struct prdma_async_event *event);
 
 /** An event as its enumerator spells it, such as "QP_FATAL". */

@@ -19,10 +19,13 @@
 extern "C" {
 #endif
 
+/** The length of a regular MAD. */
 #define PRDMA_MAD_SIZE 256
 
-/** A jumbo MAD has this base version, and any length up to this. It is prdma's own extension. */
+/** The base version of a jumbo MAD, which is prdma's own extension. */
 #define PRDMA_JUMBO_BASE_VERSION 0x80
+
+/** A jumbo MAD has any length up to this. */
 #define PRDMA_JUMBO_MAD_SIZE 2048
 
 /** The longest message that RMPP carries, with its header. */
@@ -59,12 +62,13 @@ struct prdma_mad_completion {
 	uint32_t retries; /**< How many were used. */
 };
 
+/** What an agent's comp_mask may have. */
 enum prdma_mad_agent_mask {
-	/** Long messages are cut up and put together by RMPP. Without it, segments pass as they
-	 * are. */
+	/** RMPP cuts up long messages and puts them together. Without, segments pass as such. */
 	PRDMA_MAD_AGENT_RMPP = 1 << 0,
 };
 
+/** Which MADs an agent takes, and how it is told of them. */
 struct prdma_mad_agent_attr {
 	uint32_t comp_mask; /**< Bits of enum prdma_mad_agent_mask. */
 	const char *name;   /**< For listings. May be NULL. */
@@ -75,22 +79,25 @@ struct prdma_mad_agent_attr {
 	uint32_t oui; /**< For the classes from 0x30 to 0x4f. */
 	/** A bit for each method whose requests it takes. It gets its own responses in any case. */
 	uint64_t methods[2];
+	/** Called for each request that it takes, and each response to its own. */
 	void (*receive)(struct prdma_mad_agent *agent, void *arg, const struct prdma_mad *mad);
-	/** Called exactly once for each send, and after the receive of its response. May be NULL.
-	 */
+	/** Called once for each send, after the receive of its response. May be NULL. */
 	void (*complete)(struct prdma_mad_agent *agent, void *arg,
 			 const struct prdma_mad_completion *completion);
 	void *arg;
 };
 
-/** Gives EINVAL if another agent has one of the methods. */
+/** Registers an agent on a port, or gives EINVAL if another has one of its methods. */
 PRDMA_API struct prdma_mad_agent *prdma_mad_register_agent(struct prdma_context *ctx,
 							   const struct prdma_mad_agent_attr *attr);
 
-/** Completes the agent's sends as flushed. When it returns, no callback of the agent's will begin.
+/**
+ * Ends an agent, and completes its sends as flushed. When this returns, no callback of the agent's
+ * will begin.
  */
 PRDMA_API int prdma_mad_unregister_agent(struct prdma_mad_agent *agent);
 
+/** A MAD to send, and how long to wait for its response. */
 struct prdma_mad_send_attr {
 	uint32_t comp_mask; /**< No bit is defined yet. */
 	uint64_t wr_id;
@@ -111,13 +118,14 @@ struct prdma_mad_send_attr {
 	uint32_t retries;
 };
 
-/** Gives -ENOBUFS while the pool is empty or too many RMPP transfers are under way. */
+/** Sends a MAD. Gives -ENOBUFS while the pool is empty or too many RMPP transfers are under way. */
 PRDMA_API int prdma_mad_send(struct prdma_mad_agent *agent, const struct prdma_mad_send_attr *attr);
 
 /** Gives a send that is waiting this much longer for each try. 0 cancels it. */
 PRDMA_API int prdma_mad_set_timeout(struct prdma_mad_agent *agent, uint64_t wr_id,
 				    uint32_t timeout_ms);
 
+/** Ends a send that is waiting, which completes with IBV_WC_WR_FLUSH_ERR. */
 static inline int
 prdma_mad_cancel(struct prdma_mad_agent *agent, uint64_t wr_id)
 {
@@ -131,10 +139,9 @@ prdma_mad_cancel(struct prdma_mad_agent *agent, uint64_t wr_id)
 PRDMA_API int prdma_query_mad_stats(struct prdma_device *dev, uint8_t port,
 				    struct prdma_stat *stats, unsigned int room);
 
-/* A probe asks one question of a peer's built-in agents. */
-
 struct prdma_probe;
 
+/** What a probe asks. */
 enum prdma_probe_type {
 	/** Sends a payload to prdma's echo agent and checks that it returns. */
 	PRDMA_PROBE_ECHO,
@@ -145,6 +152,7 @@ enum prdma_probe_type {
 /** The most that an echo carries. */
 #define PRDMA_ECHO_MAX_PAYLOAD (PRDMA_RMPP_MAX_SIZE - 40)
 
+/** Whom a probe asks, and what. */
 struct prdma_probe_attr {
 	uint32_t comp_mask; /**< No bit is defined yet. */
 	enum prdma_probe_type type;
@@ -154,12 +162,14 @@ struct prdma_probe_attr {
 	uint32_t timeout_ms; /**< For each of four tries; 0 for 250. */
 };
 
+/** How an echo's payload went. */
 enum prdma_mad_carrier {
 	PRDMA_BY_REGULAR_MAD,
 	PRDMA_BY_JUMBO_MAD,
 	PRDMA_BY_RMPP,
 };
 
+/** What a probe has found: the carrier of an echo, or the counters of a performance agent. */
 struct prdma_probe_result {
 	uint64_t round_trip_ns; /**< Of the last exchange. */
 	enum prdma_mad_carrier carrier;
@@ -174,10 +184,13 @@ struct prdma_probe_result {
 	uint32_t rcv_constraint_errors;
 };
 
+/** Asks one question of a peer's built-in agents. Pair with prdma_free_probe(). */
 PRDMA_API struct prdma_probe *prdma_start_probe(struct prdma_context *ctx,
 						const struct prdma_probe_attr *attr);
 
 /**
+ * Reads a probe's result.
+ *
  * @param size
  *   sizeof(*result)
  * @return
@@ -188,7 +201,7 @@ PRDMA_API struct prdma_probe *prdma_start_probe(struct prdma_context *ctx,
 PRDMA_API int prdma_query_probe(struct prdma_probe *probe, struct prdma_probe_result *result,
 				size_t size);
 
-/** It may still be in progress. */
+/** Frees a probe, which may still be in progress. */
 PRDMA_API int prdma_free_probe(struct prdma_probe *probe);
 
 #ifdef __cplusplus

@@ -27,7 +27,7 @@ extern "C" {
 PRDMA_API struct prdma_mr *prdma_reg_mr(struct prdma_pd *pd, void *addr, size_t length,
 					unsigned int access);
 
-/** The same, for a region whose first byte is addressed as @p iova, by both of its keys. */
+/** prdma_reg_mr(), for a region whose first byte is addressed as @p iova, by both of its keys. */
 PRDMA_API struct prdma_mr *prdma_reg_mr_iova(struct prdma_pd *pd, void *addr, size_t length,
 					     uint64_t iova, unsigned int access);
 
@@ -38,10 +38,13 @@ PRDMA_API struct prdma_mr *prdma_reg_mr_iova(struct prdma_pd *pd, void *addr, si
 PRDMA_API int prdma_rereg_mr(struct prdma_mr *mr, unsigned int flags, struct prdma_pd *pd,
 			     void *addr, size_t length, unsigned int access);
 
-/** Once this returns 0, prdma never touches the memory through this region again. */
+/** Ends a region. Once this returns 0, prdma never touches the memory through it again. */
 PRDMA_API int prdma_dereg_mr(struct prdma_mr *mr);
 
+/** The key by which the program's own requests name the region. */
 PRDMA_API uint32_t prdma_mr_lkey(const struct prdma_mr *mr);
+
+/** The key by which a peer names the region. */
 PRDMA_API uint32_t prdma_mr_rkey(const struct prdma_mr *mr);
 
 /** The region as a work request names it, in bind_info.mr. Not for libibverbs' own calls. */
@@ -60,8 +63,13 @@ PRDMA_API int prdma_enable_fault_guard(void);
 PRDMA_API int prdma_advise_mr(struct prdma_pd *pd, enum ibv_advise_mr_advice advice,
 			      const struct ibv_sge *list, uint32_t count);
 
-/** A window of type 2 serves only the QP that bound it. */
+/**
+ * Makes a window, which grants nothing until it is bound. One of type 2 serves only the QP that
+ * bound it.
+ */
 PRDMA_API struct prdma_mw *prdma_alloc_mw(struct prdma_pd *pd, enum ibv_mw_type type);
+
+/** Unbinds a window, and destroys it. */
 PRDMA_API int prdma_dealloc_mw(struct prdma_mw *mw);
 
 /** The first key, or that of the last prdma_bind_mw(). A request that binds names its own. */
@@ -77,12 +85,18 @@ PRDMA_API int prdma_bind_mw(struct prdma_qp *qp, struct prdma_mw *mw,
 /** Zeroed memory from the device's arena, on its NUMA node. ENOMEM when that is used up. */
 PRDMA_API struct prdma_dm *prdma_alloc_dm(struct prdma_context *ctx,
 					  const struct ibv_alloc_dm_attr *attr);
+
+/** Frees device memory, or gives -EBUSY while a region lies in it. */
 PRDMA_API int prdma_free_dm(struct prdma_dm *dm);
+
+/** Copies into device memory, at any alignment. A range outside it gives -EINVAL. */
 PRDMA_API int prdma_memcpy_to_dm(struct prdma_dm *dm, uint64_t offset, const void *from,
 				 size_t length);
+
+/** Copies out of device memory, at any alignment. A range outside it gives -EINVAL. */
 PRDMA_API int prdma_memcpy_from_dm(void *to, struct prdma_dm *dm, uint64_t offset, size_t length);
 
-/** @p access must have IBV_ACCESS_ZERO_BASED. */
+/** Registers a range of device memory. @p access must have IBV_ACCESS_ZERO_BASED. */
 PRDMA_API struct prdma_mr *prdma_reg_dm_mr(struct prdma_pd *pd, struct prdma_dm *dm,
 					   uint64_t offset, size_t length, unsigned int access);
 

@@ -45,7 +45,7 @@ PRDMA_API int prdma_net_destroy(struct prdma_device *dev);
  */
 PRDMA_API int prdma_net_stop_port(struct prdma_device *dev, uint8_t port);
 
-/** Starts it again, with its filters and flow rules. */
+/** Starts a port that prdma_net_stop_port() stopped, with its filters and flow rules. */
 PRDMA_API int prdma_net_start_port(struct prdma_device *dev, uint8_t port);
 
 /**

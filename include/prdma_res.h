@@ -16,6 +16,7 @@
 extern "C" {
 #endif
 
+/** The types of object that a device tracks. */
 enum prdma_res_type {
 	PRDMA_RES_CTX,
 	PRDMA_RES_PD,

@@ -16,10 +16,12 @@
 extern "C" {
 #endif
 
+/** The optional members of struct prdma_srq_init_attr. */
 enum prdma_srq_init_mask {
 	PRDMA_SRQ_INIT_XRC = 1 << 0,
 };
 
+/** What an SRQ is made with. */
 struct prdma_srq_init_attr {
 	uint32_t comp_mask;	  /**< Bits of enum prdma_srq_init_mask. */
 	struct ibv_srq_attr attr; /**< As in libibverbs, srq_limit is not used here. */
@@ -28,19 +30,26 @@ struct prdma_srq_init_attr {
 	struct prdma_cq *cq;
 };
 
+/** Makes a shared receive queue. On return, attr->attr has the sizes that it was given. */
 PRDMA_API struct prdma_srq *prdma_create_srq(struct prdma_pd *pd, struct prdma_srq_init_attr *attr);
+
+/** Destroys an SRQ, or gives -EBUSY while a QP uses it. */
 PRDMA_API int prdma_destroy_srq(struct prdma_srq *srq);
 
 /** Resizes the queue, or arms its limit, as @p mask says (enum ibv_srq_attr_mask). */
 PRDMA_API int prdma_modify_srq(struct prdma_srq *srq, const struct ibv_srq_attr *attr, int mask);
+
+/** Reads an SRQ's sizes, and its limit, which is 0 unless it is armed. */
 PRDMA_API int prdma_query_srq(struct prdma_srq *srq, struct ibv_srq_attr *attr);
 
-/** Fails as prdma_post_send() does. */
+/** Queues a list of receives. Fails as prdma_post_send() does. */
 PRDMA_API int prdma_post_srq_recv(struct prdma_srq *srq, struct ibv_recv_wr *wr,
 				  struct ibv_recv_wr **bad_wr);
 
 /** What a peer puts in qp_type.xrc.remote_srqn. It is 0 for an SRQ that is not XRC. */
 PRDMA_API uint32_t prdma_srq_num(const struct prdma_srq *srq);
+
+/** The srq_context that the SRQ was made with. */
 PRDMA_API void *prdma_srq_context(const struct prdma_srq *srq);
 
 /**
@@ -49,6 +58,8 @@ PRDMA_API void *prdma_srq_context(const struct prdma_srq *srq);
  */
 PRDMA_API struct prdma_xrcd *prdma_open_xrcd(struct prdma_context *ctx,
 					     const struct ibv_xrcd_init_attr *attr);
+
+/** Closes one opening of a domain, or gives -EBUSY while a QP or an SRQ uses it. */
 PRDMA_API int prdma_close_xrcd(struct prdma_xrcd *xrcd);
 
 /**

@@ -23,13 +23,15 @@ extern "C" {
 /** In place of a port, names the set of the device as a whole. */
 #define PRDMA_WHOLE_DEVICE 0
 
+/** The longest that a set may be cached. */
 #define PRDMA_MAX_LIFESPAN_MS 10000
 
+/** What kind of count a struct prdma_stat is. */
 enum prdma_stat_flag {
 	PRDMA_STAT_OPTIONAL = 1 << 0, /**< It counts only while it is on. These come last. */
-	PRDMA_STAT_OFF = 1 << 1,
-	PRDMA_STAT_PMD = 1 << 2,   /**< One of the port's xstats, whose reading may block. */
-	PRDMA_STAT_GAUGE = 1 << 3, /**< A level, which may fall, and not a total. */
+	PRDMA_STAT_OFF = 1 << 1,      /**< It is optional, and off. */
+	PRDMA_STAT_PMD = 1 << 2,      /**< One of the port's xstats, whose reading may block. */
+	PRDMA_STAT_GAUGE = 1 << 3,    /**< A level, which may fall, and not a total. */
 };
 
 /** A named count. The name lives as long as the device. */
@@ -54,7 +56,9 @@ PRDMA_API int prdma_query_port_stats(struct prdma_device *dev, uint8_t port,
 /** Brings all of a set up to date now. It may block, so call it from a control thread. */
 PRDMA_API int prdma_refresh_port_stats(struct prdma_device *dev, uint8_t port);
 
-/** A port's lifespan also holds for the counters that its QPs are bound to. */
+/**
+ * Sets how long a set is cached. A port's also holds for the counters that its QPs are bound to.
+ */
 PRDMA_API int prdma_set_stats_lifespan(struct prdma_device *dev, uint8_t port, unsigned int ms);
 
 /** The lifespan in milliseconds, or a negative errno. */
@@ -68,17 +72,19 @@ PRDMA_API int prdma_set_optional_stats(struct prdma_device *dev, uint8_t port,
 PRDMA_API int prdma_query_qp_stats(struct prdma_qp *qp, struct prdma_stat *stats,
 				   unsigned int room);
 
-/*
- * A counter object sums what its QPs do while they are bound to it, and goes with the last of them.
+/**
+ * How a port binds QPs to counter objects.
+ *
+ * Such an object sums what its QPs do while they are bound to it, and goes with the last of them.
  * Its port counts the same events, bound or not. Listings show it as PRDMA_RES_COUNTER.
  */
-
 enum prdma_counter_mode {
 	PRDMA_COUNTER_MODE_NONE,
 	PRDMA_COUNTER_MODE_AUTO,
 	PRDMA_COUNTER_MODE_MANUAL, /**< Counters exist, and the mode is not automatic. */
 };
 
+/** Which QPs share a counter in the automatic mode, and what it keeps. */
 enum prdma_counter_flag {
 	PRDMA_COUNTER_BY_QP_TYPE = 1 << 0,
 	PRDMA_COUNTER_BY_PID = 1 << 1,
@@ -95,7 +101,12 @@ enum prdma_counter_flag {
  */
 PRDMA_API int prdma_set_counter_mode(struct prdma_device *dev, uint8_t port, unsigned int flags);
 
-/** Returns an enum prdma_counter_mode, or a negative errno. */
+/**
+ * Returns an enum prdma_counter_mode, or a negative errno.
+ *
+ * @param flags
+ *   If not NULL, gets what prdma_set_counter_mode() was last given.
+ */
 PRDMA_API int prdma_query_counter_mode(struct prdma_device *dev, uint8_t port, unsigned int *flags);
 
 /**
@@ -106,6 +117,8 @@ PRDMA_API int prdma_query_counter_mode(struct prdma_device *dev, uint8_t port, u
  */
 PRDMA_API int prdma_bind_counter(struct prdma_device *dev, uint8_t port, uint32_t qp_num,
 				 uint32_t *counter_id);
+
+/** Undoes prdma_bind_counter(). Both give -EINVAL while the mode is automatic. */
 PRDMA_API int prdma_unbind_counter(struct prdma_device *dev, uint8_t port, uint32_t qp_num,
 				   uint32_t counter_id);
 

@@ -28,9 +28,11 @@ struct prdma_link_status {
 	char features[128];
 };
 
+/** Reads what lies beneath a port. It may block, as prdma_query_port() may. */
 PRDMA_API int prdma_query_link(struct prdma_device *dev, uint8_t port,
 			       struct prdma_link_status *status, size_t size);
 
+/** The states of a neighbour, named as "ip neighbour" names them. */
 enum prdma_neighbour_state {
 	PRDMA_NEIGHBOUR_INCOMPLETE,
 	PRDMA_NEIGHBOUR_REACHABLE,
@@ -38,6 +40,7 @@ enum prdma_neighbour_state {
 	PRDMA_NEIGHBOUR_PERMANENT,
 };
 
+/** A next hop that is or was in use. */
 struct prdma_neighbour_status {
 	union ibv_gid address;
 	uint8_t mac[6]; /**< Zero until it has answered. */
@@ -56,6 +59,7 @@ PRDMA_API int prdma_neighbour_next(struct prdma_device *dev, uint8_t port, uint6
 /** Bursts are counted by size: 1 frame, 2 or 3, 4 to 7, and so on. */
 #define PRDMA_BURST_SIZES 6
 
+/** How much a lane has been polled, and how busy it was. */
 struct prdma_lane_status {
 	uint64_t polls;
 	uint64_t busy_polls; /**< Those that moved a frame. */
@@ -68,11 +72,13 @@ struct prdma_lane_status {
 	uint32_t port; /**< The one that it serves. */
 };
 
+/** Reads how a lane has been used since its first poll. */
 PRDMA_API int prdma_query_lane(struct prdma_device *dev, unsigned int lane,
 			       struct prdma_lane_status *status, size_t size);
 
+/** How a QP is doing, in words and in figures. */
 struct prdma_qp_status {
-	/** One word, such as "idle", "moving", "failed" or "rnr_wait". doc/operating.md has all. */
+	/** One word, such as "idle", "failed" or "rnr_wait". doc/troubleshooting.md has all. */
 	char condition[PRDMA_NAME_SIZE];
 	uint32_t troubled; /**< 1 if the condition needs attention. */
 

@@ -44,16 +44,22 @@ PRDMA_API struct prdma_context *prdma_open_device(struct prdma_device *dev, cons
 /** Closes a context. Each object left in it is logged with its owner, and destroyed. */
 PRDMA_API int prdma_close_device(struct prdma_context *ctx);
 
+/** The device that a context was opened on. It takes no reference. */
 PRDMA_API struct prdma_device *prdma_context_device(const struct prdma_context *ctx);
 
+/** Makes a protection domain: a QP can use only the keys of its own. */
 PRDMA_API struct prdma_pd *prdma_alloc_pd(struct prdma_context *ctx);
+
+/** Destroys a protection domain, or gives -EBUSY while anything is in it. */
 PRDMA_API int prdma_dealloc_pd(struct prdma_pd *pd);
 
+/** The optional members of struct prdma_cq_init_attr. */
 enum prdma_cq_init_mask {
 	PRDMA_CQ_INIT_CHANNEL = 1 << 0,
 	PRDMA_CQ_INIT_TIMESTAMPS = 1 << 1, /**< Keep them for prdma_poll_cq_timestamps(). */
 };
 
+/** What a CQ is made with. */
 struct prdma_cq_init_attr {
 	uint32_t comp_mask; /**< Bits of enum prdma_cq_init_mask. */
 	uint32_t cqe;	    /**< The least number of completions to hold. */
@@ -61,15 +67,20 @@ struct prdma_cq_init_attr {
 	struct prdma_comp_channel *channel; /**< With PRDMA_CQ_INIT_CHANNEL. */
 };
 
+/** Makes a completion queue. Size it for all that may be posted: one that overruns fails. */
 PRDMA_API struct prdma_cq *prdma_create_cq(struct prdma_context *ctx,
 					   const struct prdma_cq_init_attr *attr);
+
+/** Destroys a CQ, or gives -EBUSY while a QP or an SRQ uses it. */
 PRDMA_API int prdma_destroy_cq(struct prdma_cq *cq);
 
-/** Keeps the completions that wait, and so refuses a size too small for them. */
+/** Resizes a CQ. It keeps the completions that wait, and so refuses a size too small for them. */
 PRDMA_API int prdma_resize_cq(struct prdma_cq *cq, uint32_t cqe);
 
 /** How many completions the CQ holds. */
 PRDMA_API uint32_t prdma_cq_size(const struct prdma_cq *cq);
+
+/** The cq_context that the CQ was made with. */
 PRDMA_API void *prdma_cq_context(const struct prdma_cq *cq);
 
 /**
@@ -80,10 +91,14 @@ PRDMA_API void *prdma_cq_context(const struct prdma_cq *cq);
  */
 PRDMA_API int prdma_poll_cq(struct prdma_cq *cq, int room, struct ibv_wc *wc);
 
-/** The same, with the time of the poll in which each came about, on prdma_query_clock()'s clock. */
+/**
+ * prdma_poll_cq(), with the time of the poll in which each completion came about, on
+ * prdma_query_clock()'s clock.
+ */
 PRDMA_API int prdma_poll_cq_timestamps(struct prdma_cq *cq, int room, struct ibv_wc *wc,
 				       uint64_t *ns);
 
+/** The optional members of struct prdma_qp_init_attr. */
 enum prdma_qp_init_mask {
 	PRDMA_QP_INIT_LANE = 1 << 0,
 	PRDMA_QP_INIT_SRQ = 1 << 1,
@@ -91,6 +106,7 @@ enum prdma_qp_init_mask {
 	PRDMA_QP_INIT_SPECIAL = 1 << 3,
 };
 
+/** What a QP is made with. */
 struct prdma_qp_init_attr {
 	uint32_t comp_mask; /**< Bits of enum prdma_qp_init_mask. */
 	enum ibv_qp_type qp_type;
@@ -114,10 +130,14 @@ struct prdma_qp_init_attr {
 	uint8_t special_qp_num;
 };
 
-/** An XRC_SEND QP needs no recv_cq. An XRC_RECV QP needs no CQ at all, and @p pd may be NULL. */
+/**
+ * Makes a queue pair, in RESET.
+ *
+ * An XRC_SEND QP needs no recv_cq. An XRC_RECV QP needs no CQ at all, and @p pd may be NULL.
+ */
 PRDMA_API struct prdma_qp *prdma_create_qp(struct prdma_pd *pd, struct prdma_qp_init_attr *attr);
 
-/** Completions that are already in a CQ stay there, as they do after a reset. */
+/** Destroys a QP. Completions that are already in a CQ stay there, as they do after a reset. */
 PRDMA_API int prdma_destroy_qp(struct prdma_qp *qp);
 
 /**
@@ -134,8 +154,13 @@ PRDMA_API int prdma_modify_qp(struct prdma_qp *qp, const struct ibv_qp_attr *att
 /** Reads every attribute, with the present state and PSNs. */
 PRDMA_API int prdma_query_qp(struct prdma_qp *qp, struct ibv_qp_attr *attr);
 
+/** The number by which peers name the QP. */
 PRDMA_API uint32_t prdma_qp_num(const struct prdma_qp *qp);
+
+/** The lane that must be polled for the QP to move. */
 PRDMA_API unsigned int prdma_qp_lane(const struct prdma_qp *qp);
+
+/** The qp_context that the QP was made with. */
 PRDMA_API void *prdma_qp_context(const struct prdma_qp *qp);
 
 /** Room for any text of prdma_qp_error_cause(), with its NUL. */
