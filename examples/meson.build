@@ -2,6 +2,6 @@
 # Copyright(c) 2026 The prdma authors
 
 examples = []
-foreach name : ['echo_client', 'echo_server']
+foreach name : ['echo_client', 'echo_server', 'hello']
     examples += executable(name, name + '.c', dependencies: prdma_dep)
 endforeach
