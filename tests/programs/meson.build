@@ -38,6 +38,7 @@ foreach name, suite : {
         'demo': 'programs',
         'doctor': 'programs',
         'examples': 'programs',
+        'manual': 'doc',
         'memif': 'programs',
         'metrics': 'programs',
         'netns': 'netns',
