@@ -21,11 +21,13 @@ check_address(const char *field, const void *address, size_t size, const union i
 	      LABEL ": the %s address is wrong", field);
 }
 
-/* Soft-RoCE has no congestion control, so only prdma's packets are ECN-capable. */
-static uint8_t
-traffic_class_of(const struct identity *source)
+/* prdma's packets are ECN-capable. Soft-RoCE's are so only when it answers one with its class. */
+static void
+check_class(const char *field, uint8_t class, const struct identity *source)
 {
-	return TRAFFIC_CLASS | (source->stack == STACK_PRDMA ? IPTOS_ECN_ECT0 : 0);
+	uint8_t optional = source->stack == STACK_RXE ? IPTOS_ECN_ECT0 : 0;
+
+	check_field(LABEL, field, class | optional, TRAFFIC_CLASS | IPTOS_ECN_ECT0);
 }
 
 static uint8_t
@@ -38,7 +40,7 @@ check_ipv4(const uint8_t *area, uint32_t payload, const struct identity *source,
 
 	memcpy(&ip, bytes, sizeof(ip));
 	check_field(LABEL, "the version", ip.version, 4);
-	check_field(LABEL, "the type of service", ip.tos, traffic_class_of(source));
+	check_class("the type of service", ip.tos, source);
 	check_field(LABEL, "the total length", ntohs(ip.tot_len), sizeof(ip) + payload);
 	check_field(LABEL, "the protocol", ip.protocol, IPPROTO_UDP);
 	check_address("source", &ip.saddr, sizeof(ip.saddr), &source->gid);
@@ -58,8 +60,7 @@ check_ipv6(const uint8_t *area, uint32_t payload, const struct identity *source,
 
 	memcpy(&ip, area, sizeof(ip));
 	check_field(LABEL, "the version", ntohl(ip.ip6_flow) >> 28, 6);
-	check_field(LABEL, "the traffic class", ntohl(ip.ip6_flow) >> 20 & 0xff,
-		    traffic_class_of(source));
+	check_class("the traffic class", ntohl(ip.ip6_flow) >> 20 & 0xff, source);
 	check_field(LABEL, "the payload length", ntohs(ip.ip6_plen), payload);
 	check_field(LABEL, "the next header", ip.ip6_nxt, IPPROTO_UDP);
 	check_address("source", &ip.ip6_src, sizeof(ip.ip6_src), &source->gid);
