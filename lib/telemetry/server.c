@@ -88,8 +88,8 @@ send_json(int fd, json_t *message)
 	       send(fd, text, length, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
-static bool
-serve(int fd)
+bool
+telemetry_serve(int fd)
 {
 	char request[REQUEST_SIZE], *params = request;
 	ssize_t length = recv(fd, request, sizeof(request) - 1, MSG_DONTWAIT);
@@ -128,7 +128,7 @@ run(void *arg __rte_unused)
 		for (unsigned int i = socket_count; i-- > 1;) {
 			int fd = sockets[i].fd;
 
-			if (sockets[i].revents != 0 && !serve(fd)) {
+			if (sockets[i].revents != 0 && !telemetry_serve(fd)) {
 				sockets[i] = sockets[--socket_count];
 				close(fd);
 			}

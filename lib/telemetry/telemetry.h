@@ -70,6 +70,8 @@ void commands_forget_parent(void);
 /* server.c. It is started at most once in a process, and lasts until that exits. */
 int telemetry_start_server(void);
 void telemetry_remove_socket(void);
+/* Answers one request on a client's socket. False if the client is to be dropped. */
+bool telemetry_serve(int fd);
 /* In a forked child: closes the parent's sockets, and leaves no lock held. */
 void telemetry_forget_parent(void);
 /* Where the telemetry socket is, be it ours or DPDK's. */
