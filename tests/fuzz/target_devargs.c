@@ -110,8 +110,8 @@ make_seeds(void)
 		"25,gateway=198.51.100.2",
 		"fabric=f,lid=1,window=2,ecn=0,cnp_dscp=63,cnp_interval=0,dcqcn_period=1,"
 		"dcqcn_step=1,dcqcn_min_rate=1,max_qp=1,max_mr=1,max_cq=1,max_pd=1,max_cqe=16,"
-		"max_qp_wr=8,max_sge=1,max_inline=0,max_rd_atomic=255," SMALL_MAD_LAYER,
-		"fabric=f,max_srq=1,max_srq_wr=1,max_ah=1,max_mw=1,max_dm=0,max_mcast_grp=1,"
+		"max_qp_wr=8,max_sge=1,max_inline_data=0,max_qp_rd_atom=255," SMALL_MAD_LAYER,
+		"fabric=f,max_srq=1,max_srq_wr=1,max_ah=1,max_mw=1,max_dm_size=0,max_mcast_grp=1,"
 		"max_mcast_qp_attach=1,max_neighbours=1,max_cm_id=1,mad=0",
 		"max_nothing=[1,2]",
 	};

@@ -136,7 +136,7 @@ free_probe(void)
 
 	if (program.probe == NULL)
 		return;
-	if (prdma_probe_result(program.probe, &result, sizeof(result)) == 0)
+	if (prdma_query_probe(program.probe, &result, sizeof(result)) == 0)
 		reach("probe_succeeded");
 	must(prdma_free_probe(program.probe));
 }
