@@ -5,10 +5,14 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <prdma_memory.h>
 
 #include "base/fault_guard.h"
+
+#define KERNEL_SIGSET_SIZE sizeof(uint64_t)
 
 atomic_bool fault_guard_installed;
 
@@ -33,18 +37,52 @@ fault_guard_run(void (*access)(const void *arg), const void *arg)
 	return true;
 }
 
+static struct sigaction *
+action_before(int signal)
+{
+	return signal == SIGSEGV ? &before_segv : &before_bus;
+}
+
+void
+fault_guard_exchange(int signal, const struct sigaction *action, struct sigaction *old)
+{
+	struct sigaction replaced = *action_before(signal);
+
+	if (action != NULL)
+		*action_before(signal) = *action;
+	if (old != NULL)
+		*old = replaced;
+}
+
+/* These two go straight to the kernel: under "prdma run", libc's calls leave faults to the guard.
+ */
+
+static void
+restore_default(int signal)
+{
+	static const struct sigaction zeros; /* SIG_DFL in the kernel's shorter layout too */
+
+	syscall(SYS_rt_sigaction, signal, &zeros, NULL, KERNEL_SIGSET_SIZE);
+}
+
+static void
+block(const sigset_t *signals)
+{
+	syscall(SYS_rt_sigprocmask, SIG_BLOCK, signals, NULL, KERNEL_SIGSET_SIZE);
+}
+
 /* Does what the kernel would have done, had the earlier action still been in place. */
 static void
 pass_on(int signal, siginfo_t *info, void *context, bool is_fault)
 {
-	struct sigaction *before = signal == SIGSEGV ? &before_segv : &before_bus;
+	struct sigaction *before = action_before(signal);
 	struct sigaction action = *before;
 
 	if (action.sa_handler == SIG_IGN && !is_fault)
 		return;
 	if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
 		/* A fault happens again on return, and so the core dump shows its true place. */
-		sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+		restore_default(signal);
 		if (!is_fault)
 			raise(signal);
 		return;
@@ -54,7 +92,7 @@ pass_on(int signal, siginfo_t *info, void *context, bool is_fault)
 		before->sa_handler = SIG_DFL;
 	if ((action.sa_flags & SA_NODEFER) == 0)
 		sigaddset(&action.sa_mask, signal);
-	pthread_sigmask(SIG_BLOCK, &action.sa_mask, NULL);
+	block(&action.sa_mask);
 	if ((action.sa_flags & SA_SIGINFO) != 0)
 		action.sa_sigaction(signal, info, context);
 	else

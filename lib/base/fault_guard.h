@@ -7,6 +7,7 @@
 
 /* Surviving a fault in memory that the program registered and then took away. */
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -23,5 +24,8 @@ fault_guard_is_on(void)
  * leave nothing half done but the memory that it writes.
  */
 bool fault_guard_run(void (*access)(const void *arg), const void *arg);
+
+/* sigaction() for SIGSEGV or SIGBUS, on the action that gets the signals which are not ours. */
+void fault_guard_exchange(int signal, const struct sigaction *action, struct sigaction *old);
 
 #endif /* PRDMA_BASE_FAULT_GUARD_H */

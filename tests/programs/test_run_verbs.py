@@ -147,6 +147,11 @@ def extended() -> None:
 
 
 @case
+def faults() -> None:
+    calls("faults")
+
+
+@case
 def forks() -> None:
     calls("forks")
 

@@ -9,6 +9,8 @@
 #include "preload/engine.h"
 #include "preload/shim/loader.h"
 
+const struct engine_process *_Atomic engine_process;
+
 const void *
 engine_table(const char *name)
 {
@@ -19,6 +21,8 @@ engine_table(const char *name)
 	if (table == NULL) {
 		fprintf(stderr, "prdma: cannot load its engine: %s; reinstall prdma\n", dlerror());
 		errno = ELIBACC;
+		return NULL;
 	}
+	engine_process = dlsym(engine, ENGINE_PROCESS_TABLE);
 	return table;
 }

@@ -5,6 +5,11 @@
 #ifndef PRDMA_PRELOAD_SHIM_LOADER_H
 #define PRDMA_PRELOAD_SHIM_LOADER_H
 
+#include "preload/process.h"
+
+/* NULL until the engine is loaded. */
+extern const struct engine_process *_Atomic engine_process;
+
 /* Loads the engine if need be, and finds one of its tables. On failure it says why, and sets errno.
  */
 const void *engine_table(const char *name);

@@ -32,8 +32,8 @@ rig_open(void)
 	CHECK(ibv_query_gid(rig.context, 1, 0, &rig.path.grh.dgid) == 0);
 }
 
-static void
-connect_to_itself(struct ibv_qp *qp)
+void
+rig_connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 {
 	static const int masks[] = {
 		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
@@ -47,7 +47,7 @@ connect_to_itself(struct ibv_qp *qp)
 		.qp_access_flags = RIG_ACCESS,
 		.ah_attr = rig.path,
 		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = qp->qp_num,
+		.dest_qp_num = peer->qp_num,
 		.max_dest_rd_atomic = 1,
 		.max_rd_atomic = 1,
 		.timeout = 18,
@@ -82,7 +82,7 @@ rig_connect(void)
 	qp.send_cq = qp.recv_cq = rig.cq = ibv_cq_ex_to_cq(rig.cq_ex);
 	rig.qp = ibv_create_qp_ex(rig.context, &qp);
 	CHECK(rig.qp != NULL);
-	connect_to_itself(rig.qp);
+	rig_connect_qp(rig.qp, rig.qp);
 }
 
 void

@@ -15,7 +15,8 @@
 enum {
 	RIG_DEPTH = 16,
 	RIG_INLINE = 32,
-	RIG_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+	RIG_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+		     IBV_ACCESS_REMOTE_ATOMIC,
 	RIG_TIMEOUT = 50, /* of a test, in seconds */
 };
 
@@ -39,6 +40,9 @@ _Noreturn void rig_abort(const char *file, int line, const char *condition);
 void rig_open(void);
 void rig_connect(void);
 void rig_start(void);
+
+/* Takes an RC QP to RTS. */
+void rig_connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer);
 
 /* Posts a signalled WRITE of the memory's first byte to its second. */
 int rig_write(uint32_t rkey);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../frames.h"
 #include "../shortcuts.h"
 
 TestSuite(user_memory, .init = pair_connect, .fini = endpoints_stop, .timeout = 60);
@@ -72,6 +73,7 @@ static const struct access {
 	{IBV_WR_ATOMIC_WRITE, false, false, true, IBV_WC_LOC_PROT_ERR},
 	{IBV_WR_SEND, true, true, false, IBV_WC_REM_OP_ERR},
 	{IBV_WR_RDMA_WRITE, true, true, false, IBV_WC_REM_ACCESS_ERR},
+	{IBV_WR_RDMA_WRITE_WITH_IMM, true, true, false, IBV_WC_REM_ACCESS_ERR},
 	{IBV_WR_RDMA_READ, true, false, false, IBV_WC_REM_ACCESS_ERR},
 	{IBV_WR_ATOMIC_FETCH_AND_ADD, true, true, true, IBV_WC_REM_ACCESS_ERR},
 	{IBV_WR_ATOMIC_CMP_AND_SWP, true, true, true, IBV_WC_REM_ACCESS_ERR},
@@ -135,6 +137,68 @@ Test(user_memory, read_only_memory_fails_only_what_writes)
 Test(user_memory, memory_past_the_end_of_its_file_fails_the_request)
 {
 	try_every_access(map_past_end_of_file(), false);
+}
+
+static struct ibv_sge
+register_pages(const struct endpoint *owner, uint8_t *pages, size_t count)
+{
+	struct prdma_mr *mr = made(prdma_reg_mr(owner->node->pd, pages, count * PAGE, ACCESS_ALL));
+
+	must(prdma_enable_fault_guard());
+	return (struct ibv_sge){(uintptr_t)pages, count * PAGE, prdma_mr_lkey(mr)};
+}
+
+Test(user_memory, memory_that_goes_in_mid_transfer_fails_the_request)
+{
+	const size_t count = BUFFER_SIZE / PAGE;
+
+	for (const struct access *access = accesses; access < accesses + RTE_DIM(accesses);
+	     access++) {
+		uint8_t *pages = map_pages(count, -1);
+		struct ibv_sge going = register_pages(access->remote ? b : a, pages, count);
+		struct ibv_sge remote = access->remote ? going : sge_at(b, 0, BUFFER_SIZE);
+		struct ibv_send_wr *wr =
+			request_at(access->opcode, BUFFER_SIZE, remote.addr, remote.lkey);
+		uint64_t under_way =
+			endpoint_stat(b, "rcvd_pkts") + endpoint_stat(a, "rcvd_pkts") + 8;
+
+		if (access->one_word)
+			continue;
+		if (!access->remote)
+			wr->sg_list = &going;
+		must(prdma_post_recv(b->qp, &(struct ibv_recv_wr){0, NULL, &remote, 1}, NULL));
+		post(a, wr);
+		while (endpoint_stat(b, "rcvd_pkts") + endpoint_stat(a, "rcvd_pkts") < under_way)
+			sim_step();
+		must(mprotect(pages, BUFFER_SIZE, PROT_NONE));
+		expect_completion(a, access->status);
+		pair_renew();
+	}
+}
+
+/* The sender hears nothing, so it is the responder's program that is told. */
+Test(user_memory, a_fault_costs_uc_its_write_and_fails_a_uc_or_ud_receive)
+{
+	uint8_t *page = map_pages(1, -1);
+	struct ibv_sge lost = register_pages(b, page, 1);
+
+	must(mprotect(page, PAGE, PROT_NONE));
+	for (enum ibv_qp_type type = IBV_QPT_UC; type <= IBV_QPT_UD; type++) {
+		a = open_typed(a->node, type);
+		b = open_typed(b->node, type);
+		endpoints_connect(a, b);
+		if (type == IBV_QPT_UC)
+			carry_out(request_at(IBV_WR_RDMA_WRITE, 8, lost.addr, lost.lkey),
+				  IBV_WC_SUCCESS);
+		must(prdma_post_recv(b->qp, &(struct ibv_recv_wr){0, NULL, &lost, 1}, NULL));
+		carry_out(type == IBV_QPT_UC ? request(a, b, IBV_WR_SEND, 8) :
+					       datagram(a, endpoint_ah(a), prdma_qp_num(b->qp), 8),
+			  IBV_WC_SUCCESS);
+		expect_completion(b, IBV_WC_LOC_PROT_ERR);
+		expect_cause(b, "cannot be written");
+	}
+	expect_stat(b->node, "drop_access_denied", 1);
+	expect_stat(b->node, "memory_faults", 3);
 }
 
 Test(user_memory, a_fault_completes_in_its_turn)
