@@ -38,6 +38,7 @@
 	X(DROP_UNCLAIMED,	"drop_unclaimed") \
 	X(DROP_UNSOLICITED,	"drop_unsolicited") \
 	X(DROP_STRAY_SEGMENT,	"drop_stray_segment") \
+	X(DROP_UNREAD,		"drop_unread") \
 	X(DROP_NO_NEIGHBOUR,	"drop_no_neighbour") \
 	X(DROP_POST_FAILED,	"drop_post_failed")
 

@@ -20,12 +20,14 @@
 
 #include <prdma_mad.h>
 
+#include "mad/mad.h"
 #include "preload/engine/file.h"
 #include "verbs/core.h"
 
 enum {
 	MAX_AGENTS = 32,
 	MAX_UNREAD = 4096,
+	MAX_UNREAD_BYTES = 4 << 20,
 	PERMISSIVE_LID = 0xffff,
 	PORT = 1,
 };
@@ -50,6 +52,7 @@ struct umad_file {
 	size_t header_size; /* it has no P_Key index until the program asks for one */
 	TAILQ_HEAD(, packet) unread;
 	unsigned int unread_count;
+	size_t unread_bytes;
 	struct agent agents[MAX_AGENTS];
 };
 
@@ -68,25 +71,33 @@ make_packet(const struct agent *agent, const void *mad, uint32_t length)
 static void
 deliver(struct umad_file *file, struct packet *packet)
 {
-	if (file->unread_count == MAX_UNREAD) {
-		free(packet);
-		return;
-	}
 	packet->header.length = file->header_size + packet->length;
 	TAILQ_INSERT_TAIL(&file->unread, packet, link);
 	file->unread_count++;
+	file->unread_bytes += packet->length;
 	file_set_ready(&file->file, true);
 }
 
+/* The outcomes of the program's own sends are always kept, so that none of those waits for ever. */
+static bool
+has_room(const struct umad_file *file, const struct prdma_mad *mad)
+{
+	return mad->wr_id != 0 || (file->unread_count < MAX_UNREAD &&
+				   file->unread_bytes + mad->length <= MAX_UNREAD_BYTES);
+}
+
 static void
-receive(struct prdma_mad_agent *core __rte_unused, void *arg, const struct prdma_mad *mad)
+receive(struct prdma_mad_agent *core, void *arg, const struct prdma_mad *mad)
 {
 	struct agent *agent = arg;
-	struct packet *packet = make_packet(agent, mad->data, mad->length);
+	struct packet *packet =
+		has_room(agent->file, mad) ? make_packet(agent, mad->data, mad->length) : NULL;
 	struct umad_hdr *header;
 
-	if (packet == NULL)
+	if (packet == NULL) {
+		core->port->stats[MAD_DROP_UNREAD]++;
 		return;
+	}
 	header = (struct umad_hdr *)packet->mad;
 	if (header->mgmt_class != UMAD_CLASS_SUBN_DIRECTED_ROUTE) {
 		packet->header.qpn = htobe32(mad->from.qp_num != 0 ? mad->from.qp_num : 1);
@@ -136,6 +147,7 @@ read_mad(struct device_file *base, void *data, size_t size)
 	memcpy((char *)data + file->header_size, packet->mad, packet->length);
 	size = packet->header.length;
 	TAILQ_REMOVE(&file->unread, packet, link);
+	file->unread_bytes -= packet->length;
 	free(packet);
 	file_set_ready(base, --file->unread_count != 0);
 	return (ssize_t)size;
