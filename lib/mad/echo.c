@@ -71,7 +71,9 @@ send_back(struct prdma_mad_agent *agent, struct mad_port *port, const struct prd
 		copy->method = UMAD_METHOD_GET_RESP;
 		copy->status = 0;
 		copy->base_version = UMAD_BASE_VERSION;
+		log_hush_refusals(true);
 		sent = make_room(agent, port) && prdma_mad_send(agent, &send) == 0;
+		log_hush_refusals(false);
 	} else {
 		mad_respond(port, mad, copy, mad->length, UMAD_STATUS_SUCCESS);
 	}

@@ -129,6 +129,17 @@ mad_dispatch(struct mad_port *port, struct prdma_mad *mad, bool answer)
 		port->stats[MAD_DROP_UNCLAIMED]++;
 }
 
+/* An IPv6 header may hold no source, or a mapped one. Answering that would only fill the log. */
+static bool
+can_be_answered(const struct mad_port *port, const struct ibv_global_route *back)
+{
+	union ibv_gid ours;
+
+	return !gid_is_zero(&back->dgid) && !gid_is_multicast(&back->dgid) &&
+	       port_gid(port->dev, port->number, back->sgid_index, &ours) &&
+	       gid_is_ipv4(&ours) == gid_is_ipv4(&back->dgid);
+}
+
 static bool
 find_sender(struct mad_port *port, struct mad_buffer *buffer, const struct ibv_wc *wc)
 {
@@ -145,7 +156,7 @@ find_sender(struct mad_port *port, struct mad_buffer *buffer, const struct ibv_w
 		.sl = back.sl,
 		.takes_jumbo = mad_header(buffer)->base_version == PRDMA_JUMBO_BASE_VERSION,
 	};
-	return !gid_is_multicast(&buffer->peer.gid);
+	return can_be_answered(port, &back.grh);
 }
 
 void

@@ -142,9 +142,13 @@ begin(struct mad_port *port, struct prdma_mad_agent *agent, const struct prdma_m
 	make_room(port, false, &mad->from.gid, RMPP_MAX_RECEIVERS_OF_PEER);
 	make_room(port, false, NULL, RMPP_MAX_RECEIVERS);
 	make_room(port, true, NULL, RMPP_MAX_FINISHED);
+	log_hush_refusals(true);
 	receiver = prdma_mem_alloc("an RMPP transfer", sizeof(*receiver), port->dev->numa_node);
-	if (receiver == NULL)
+	log_hush_refusals(false);
+	if (receiver == NULL) {
+		port->stats[MAD_RMPP_ABANDONED]++;
 		return NULL;
+	}
 	*receiver = (struct rmpp_receiver){
 		.port = port,
 		.agent = agent,
