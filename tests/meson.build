@@ -28,6 +28,7 @@ unit_sources = files(
         'support/eal.c',
         'support/eal_shortcuts.c',
         'support/log.c',
+        'support/memory_cap.c',
         'support/sanitizers.c',
         'support/teardown.c',
         'support/test_support.c',
@@ -39,6 +40,7 @@ subdir('mimic')
 subdir('lib')
 subdir('drivers')
 subdir('sim')
+subdir('bounds')
 
 # Calls to these go through support/alloc_faults.c.
 wrap_allocators = []

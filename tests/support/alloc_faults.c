@@ -20,6 +20,7 @@ static atomic_long countdown;
 static atomic_bool fired;
 static atomic_long live;
 static atomic_ulong total;
+static atomic_ulong refused;
 static _Thread_local struct alloc_request last_request;
 
 void
@@ -48,6 +49,12 @@ alloc_total(void)
 	return GET(total);
 }
 
+unsigned long
+alloc_refused(void)
+{
+	return GET(refused);
+}
+
 struct alloc_request
 alloc_last_request(void)
 {
@@ -69,6 +76,8 @@ count_allocation(void *block)
 	if (block != NULL) {
 		ADD(live, 1);
 		ADD(total, 1);
+	} else {
+		ADD(refused, 1);
 	}
 	return block;
 }

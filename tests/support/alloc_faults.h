@@ -23,6 +23,9 @@ bool alloc_fault_fired(void);
 long alloc_live(void);
 unsigned long alloc_total(void);
 
+/* Allocations that failed without being told to. */
+unsigned long alloc_refused(void);
+
 /* What this thread last asked of prdma_mem_alloc(), and got. */
 struct alloc_request {
 	void *block;

@@ -18,6 +18,7 @@
 #include "support/alloc_faults.h"
 #include "support/eal.h"
 #include "support/log.h"
+#include "support/memory_cap.h"
 
 Test(support, the_eal_leaves_no_files_and_does_not_pin_the_thread)
 {
@@ -63,3 +64,20 @@ Test(support, each_kind_of_allocation_is_counted_and_can_fail, .init = eal_start
 	}
 	cr_assert_eq(alloc_total(), 4 * 3 + 4);
 }
+
+#ifdef MEMORY_CAP_HOLDS
+Test(support, a_memory_cap_refuses_what_would_pass_it, .init = eal_start)
+{
+	static void *blocks[1024];
+	unsigned int count = 0;
+
+	memory_cap_set(1 << 20);
+	while (count < RTE_DIM(blocks) &&
+	       (blocks[count] = prdma_mem_alloc("a block", 16 << 10, SOCKET_ID_ANY)) != NULL)
+		count++;
+	for (unsigned int i = 0; i < count; i++)
+		prdma_mem_free(blocks[i]);
+	cr_assert(count >= 64 && count < 128, "%u blocks", count);
+	cr_assert_eq(alloc_refused(), 1);
+}
+#endif

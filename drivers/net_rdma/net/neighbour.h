@@ -8,7 +8,7 @@
 /*
  * The Ethernet addresses of a port's next hops.
  *
- * Only control calls add entries, so the network cannot fill the table. Entries have no timer:
+ * Only a path adds an entry, and what a host says of itself never does. Entries have no timer:
  * whichever lane is about to use one asks the network when that is due.
  */
 

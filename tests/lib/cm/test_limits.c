@@ -8,7 +8,13 @@
 #include "side.h"
 #include "support/alloc_faults.h"
 #include "support/log.h"
+#include "support/memory_cap.h"
 #include "tap.h"
+
+enum {
+	BYTES_PER_REQUEST = 2048,
+	BYTES_PER_ORPHAN = 768,
+};
 
 TestSuite(cm_limits, .fini = sides_stop, .timeout = 240);
 
@@ -41,11 +47,23 @@ forged_request(uint32_t number)
 	return &frame;
 }
 
-static void
-flood(uint32_t count, bool from_silent_hosts)
+static struct raw_frame *
+forged_sidr_request(uint32_t number)
 {
+	static struct raw_frame frame;
+
+	if (frame.len == 0)
+		frame = tap_last(KIND(SIDR_REQ))->frame;
+	field_put(body_in(&frame), MSG_SENDER_ID, number);
+	return &frame;
+}
+
+static void
+flood(struct raw_frame *(*forge)(uint32_t number), uint32_t count, bool from_silent_hosts)
+{
+	memory_cap_set(CM_MAX_BACKLOG * BYTES_PER_REQUEST);
 	for (uint32_t i = 1; i <= count; i++) {
-		struct raw_frame *frame = forged_request(i);
+		struct raw_frame *frame = forge(i);
 
 		if (from_silent_hosts)
 			frame_set_source(frame, 10 + i % 200);
@@ -57,6 +75,7 @@ flood(uint32_t count, bool from_silent_hosts)
 			sides_expect_traffic();
 	}
 	sim_settle();
+	memory_cap_lift();
 }
 
 Test(cm_limits, a_flood_fills_the_backlog_and_no_more, .init = sides_open)
@@ -66,7 +85,7 @@ Test(cm_limits, a_flood_fills_the_backlog_and_no_more, .init = sides_open)
 	sides_connect();
 	sides_expect_traffic();
 	blocks = alloc_live();
-	flood(10 * CM_MAX_BACKLOG, false);
+	flood(forged_request, 10 * CM_MAX_BACKLOG, false);
 	expect_cm_stat(&server, "drop_backlog_full", 9 * CM_MAX_BACKLOG);
 	cr_assert_eq(alloc_live() - blocks, 2 * CM_MAX_BACKLOG);
 
@@ -79,12 +98,26 @@ Test(cm_limits, a_flood_fills_the_backlog_and_no_more, .init = sides_open)
 	sides_expect_rest();
 }
 
+Test(cm_limits, sidr_requests_have_a_backlog_too, .init = sides_open)
+{
+	struct side asker;
+
+	sides_connect();
+	side_listen(&server, RDMA_PS_UDP, SERVER_IP, SERVER_PORT, 0);
+	asker = client;
+	side_resolve(&asker, RDMA_PS_UDP, SERVER_IP, SERVER_PORT);
+	side_connect(&asker, NULL);
+	sim_settle();
+	flood(forged_sidr_request, 10 * CM_MAX_BACKLOG - 1, false);
+	expect_cm_stat(&server, "drop_backlog_full", 9 * CM_MAX_BACKLOG);
+	expect_cm_stat(&server, "connections", 1 + CM_MAX_BACKLOG);
+}
+
 Test(cm_limits, a_flood_stops_at_the_devices_limit_on_ids)
 {
 	sides_open_with("", "max_cm_id=100");
 	sides_connect();
-	log_clear();
-	flood(1000, false);
+	flood(forged_request, 1000, false);
 	expect_cm_stat(&server, "drop_no_room", 1000 - 98);
 	expect_cm_stat(&server, "connections", 99);
 	cr_assert_str_empty(log_text());
@@ -98,8 +131,7 @@ Test(cm_limits, rejections_for_silent_hosts_hold_up_nobody, .init = sides_open)
 
 	sides_connect();
 	blocks = alloc_live();
-	log_clear();
-	flood(10 * CM_MAX_BACKLOG, true);
+	flood(forged_request, 10 * CM_MAX_BACKLOG, true);
 	expect_cm_stat(&server, "rejects_sent", 10 * CM_MAX_BACKLOG);
 	cr_assert_lt(alloc_live() - blocks, 500);
 	cr_assert_str_empty(log_text());
@@ -132,8 +164,10 @@ Test(cm_limits, the_oldest_rejections_are_forgotten_to_bound_the_rest, .init = s
 	sides_connect();
 	sides_expect_traffic();
 	blocks = alloc_live();
+	memory_cap_set(CM_MAX_ORPHANS * BYTES_PER_ORPHAN);
 	for (uint32_t i = 1; i <= count; i++)
 		refuse_one_request(server.end.node->dev->services.cm, i);
+	memory_cap_lift();
 	tap.lost_kinds = KIND(REJ);
 	sim_settle();
 	expect_cm_stat(&server, "orphans", CM_MAX_ORPHANS);

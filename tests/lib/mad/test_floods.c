@@ -7,6 +7,7 @@
 #include "lib/mad/fixture.h"
 #include "support/alloc_faults.h"
 #include "support/log.h"
+#include "support/memory_cap.h"
 
 enum {
 	NEIGHBOURS = 160,
@@ -45,7 +46,7 @@ withstand(void *(*make)(unsigned int serial), unsigned int hosts, long transfers
 	struct prdma_probe *echo;
 
 	must(probe((struct prdma_probe_attr){0}, FAR_HOST, &result));
-	log_clear();
+	memory_cap_set(512 << 10);
 	echo = start_echo();
 	post(a, request(a, b, IBV_WR_RDMA_WRITE, 4096));
 	for (unsigned int i = 0; i < FLOOD; i++) {
@@ -68,6 +69,7 @@ withstand(void *(*make)(unsigned int serial), unsigned int hosts, long transfers
 		}
 	}
 	must(await_probe(echo, &result));
+	memory_cap_lift();
 	cr_assert(echoes > 10 && writes > 100, "%u echoes and %u writes", echoes, writes);
 	cr_assert_str_empty(log_text(), "%s", log_text());
 
@@ -127,4 +129,24 @@ Test(mad_floods, requests_whose_answers_have_no_next_hop)
 {
 	withstand(any_get, SILENT_HOSTS, 0);
 	expect_mad_stat(far, "drop_no_neighbour", FLOOD);
+}
+
+Test(mad_floods, a_transfer_that_never_ends)
+{
+	const uint32_t count = 10 * PRDMA_RMPP_MAX_SIZE / (PRDMA_MAD_SIZE - MAD_VENDOR_HEADER);
+
+	/* Growing the message may take room for its old and new places. */
+	memory_cap_set(2 * PRDMA_RMPP_MAX_SIZE);
+	for (uint32_t i = 1; i <= count; i++) {
+		inject_only(far, STRANGER, segment(1, i, i == 1 ? RMPP_FIRST : 0, 0),
+			    PRDMA_MAD_SIZE);
+		if (i % 16 == 0)
+			sim_step();
+	}
+	sim_settle();
+	memory_cap_lift();
+	expect_mad_stat(far, "rmpp_abandoned", 1);
+	expect_mad_stat(far, "rmpp_receiving", 0);
+	cr_assert_geq(mad_stat(far, "drop_stray_segment"), count / 10 * 9 - 1);
+	carry_out(request(a, b, IBV_WR_RDMA_WRITE, 4096), IBV_WC_SUCCESS);
 }

@@ -15,6 +15,7 @@
 #include "drivers/net_rdma/frames.h"
 #include "sim/script.h"
 #include "support/log.h"
+#include "support/memory_cap.h"
 
 enum {
 	BURST = 64,
@@ -404,13 +405,16 @@ Test(embed, input_for_a_lane_that_is_not_run_is_bounded_and_counted, .init = ope
 {
 	const struct raw_frame *frame = udp_to("192.0.2.2", "192.0.2.1", ROCE_UDP_PORT);
 
-	for (unsigned int i = 0; i < 600; i++) {
+	memory_cap_set(0);
+	for (unsigned int i = 0; i < 10 * 511; i++) {
 		struct rte_mbuf *pkt = rte_pktmbuf_alloc(app->pool);
 
 		memcpy(rte_pktmbuf_append(pkt, frame->len), frame->bytes, frame->len);
 		cr_assert_eq(prdma_net_input(app->dev, 0, &pkt, 1), 0);
 	}
 	run_own_loop(app, 0);
-	expect_stat(app, "drop_input_full", 600 - 511);
-	cr_assert_eq(node_drops(app), 600);
+	expect_stat(app, "drop_input_full", 9 * 511);
+	cr_assert_eq(node_drops(app), 10 * 511);
+	memory_cap_lift();
+	expect_traffic_both_ways();
 }

@@ -190,7 +190,8 @@ Test(fabric_members, sixty_five_that_all_talk_fit_64_mib_and_the_limit_is_127)
 	log_capture();
 	for (unsigned int i = 0; i < RTE_DIM(devs); i++)
 		devs[i] = made(join());
-	expect_null(join(), EUSERS, "127 processes");
+	for (unsigned int i = 0; i < 9 * RTE_DIM(devs); i++)
+		expect_null(join(), EUSERS, "127 processes");
 	for (unsigned int i = 0; i < talking; i++)
 		talk_to_all(devs, talking, i);
 	for (unsigned int i = 0; i < talking; i++) {

@@ -14,6 +14,8 @@
 #include <unistd.h>
 
 #include "mimic/nodes.h"
+#include "support/memory_cap.h"
+#include "verbs/core.h"
 
 TestSuite(kernel_neighbours, .timeout = 60);
 
@@ -123,6 +125,28 @@ Test(kernel_neighbours, a_permanent_entry_is_used_and_left_so)
 	expect_resolved("192.0.2.2", "192.0.2.1", GID_IPV4);
 	/* NOLINTNEXTLINE(cert-env33-c): the command is a constant */
 	cr_assert_eq(system("PATH=$PATH:/sbin ip neighbour show nud permanent | grep -q 192"), 0);
+	mimic_sim_stop();
+}
+
+/* A QP whose question found no room asks again while it has something to send. */
+Test(kernel_neighbours, ten_times_the_questions_that_it_holds_keep_no_host_from_being_resolved)
+{
+	struct ibv_ah_attr silent = {.grh.sgid_index = GID_IPV6, .is_global = 1, .port_num = 1};
+
+	lay_cable();
+	make_devices("");
+	silent.grh.dgid = gid_of("2001:db8::1:0");
+	memory_cap_set(1 << 20);
+	for (unsigned int i = 0; i < 10 * 64; i++) {
+		silent.grh.dgid.raw[14] = i >> 8;
+		silent.grh.dgid.raw[15] = i;
+		cr_assert_eq(ah_resolve(prdma_create_ah(sim.nodes->pd, &silent)), -EINPROGRESS);
+	}
+	memory_cap_lift();
+	connect_to("192.0.2.2", "192.0.2.1", GID_IPV4);
+	post(a, request(a, b, IBV_WR_RDMA_WRITE, 8));
+	cr_assert(await_updates(1, 10000));
+	expect_completion(a, IBV_WC_SUCCESS);
 	mimic_sim_stop();
 }
 
