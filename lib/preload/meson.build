@@ -5,6 +5,7 @@ shim_sources = files(
         'shim/descriptor.c',
         'shim/hook_descriptors.c',
         'shim/hook_directories.c',
+        'shim/hook_exit.c',
         'shim/hook_paths.c',
         'shim/hook_signals.c',
         'shim/listing.c',

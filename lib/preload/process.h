@@ -16,6 +16,8 @@ struct engine_process {
 	 * the call is the kernel's to serve. A signal handler may call it.
 	 */
 	bool (*exchange_action)(int number, const struct sigaction *action, struct sigaction *old);
+	/* Sends what the program has left for its next call. A signal handler may call it too. */
+	void (*finish)(void);
 };
 
 #define ENGINE_PROCESS_TABLE "prdma_engine_process"

@@ -28,6 +28,7 @@
 #define BLOCKED_NAP MICROSECONDS(30)
 #define SPIN MICROSECONDS(30)
 #define LONGEST_HOLD MICROSECONDS(50)
+#define LONGEST_FINISH SECONDS(1)
 #define TIME_SLICE MICROSECONDS(100)
 
 enum {
@@ -38,6 +39,7 @@ enum {
 	POSTS_SENT_AT_ONCE = 2,
 	POSTS_PER_BURST = 16,
 	POSTS_UNHELD_AFTER_DELAY = 4096,
+	LAST_POLLS = 64,
 	MOST_SPIN_CREDIT = 8,
 	LONGEST_SPIN_PAUSE = 512,
 };
@@ -56,6 +58,7 @@ struct progress {
 	atomic_bool eager;
 	atomic_bool may_sleep; /* the program has lately shown that it sleeps */
 	atomic_bool ticking;
+	atomic_bool finishing;
 	atomic_bool stopping;
 
 	/* The thread's own. */
@@ -174,6 +177,27 @@ progress_send_held(struct prdma_device *dev)
 
 	if (PEEK(progress->held_since) != 0)
 		progress_kick(dev);
+}
+
+void
+progress_send_due(struct prdma_device *dev)
+{
+	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
+		dev->ops.poll_lane(dev, 0);
+}
+
+void
+progress_finish(struct prdma_device *dev)
+{
+	uint64_t limit = system_time(CLOCK_MONOTONIC) + LONGEST_FINISH;
+	struct progress *progress = dev->progress;
+
+	atomic_store(&progress->finishing, true);
+	while (atomic_load(&progress->finishing) && system_time(CLOCK_MONOTONIC) < limit) {
+		wake(progress);
+		/* Not nanosleep(), at which the thread could be cancelled. */
+		syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = BLOCKED_NAP}, NULL);
+	}
 }
 
 static __rte_noinline void
@@ -358,6 +382,10 @@ run(void *arg)
 	while (!atomic_load(&progress->stopping)) {
 		uint64_t sleep = take_turn(progress);
 
+		if (atomic_load(&progress->finishing)) {
+			progress_send_due(progress->dev);
+			atomic_store(&progress->finishing, false);
+		}
 		if (sleep != 0 && !atomic_load(&progress->stopping))
 			bell_wait(progress->bell, sleep);
 	}

@@ -27,6 +27,15 @@ void progress_posted(struct prdma_device *dev);
 /* Before a call that may stop a QP, which would take with it the posts that wait for a burst. */
 void progress_send_held(struct prdma_device *dev);
 
+/*
+ * Has the thread send all that is due, and waits up to a second for that. It takes no lock, so a
+ * signal handler may call it.
+ */
+void progress_finish(struct prdma_device *dev);
+
+/* Sends it on the caller's thread. */
+void progress_send_due(struct prdma_device *dev);
+
 /* What the caller is likely to do next. One of these follows each drive. */
 enum progress_outlook {
 	PROGRESS_POLLING, /* its poll found nothing, so it will be back at once */

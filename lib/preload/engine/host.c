@@ -29,7 +29,6 @@
 
 enum {
 	MOST_EAL_ARGUMENTS = 64,
-	LAST_POLLS = 64,
 	GOODBYE_SECONDS = 3,
 };
 
@@ -299,13 +298,6 @@ RTE_INIT(follow_forks)
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 
-static void
-send_what_is_due(struct prdma_device *dev)
-{
-	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
-		prdma_poll_lane(dev, 0);
-}
-
 /*
  * What a kernel would do for a process that ends. Its other threads may still be using the device,
  * so nothing is freed, and they are told nothing.
@@ -316,9 +308,9 @@ say_goodbye(void *arg)
 	struct prdma_device *dev = arg;
 
 	/* First too, lest a disconnection overtake the ACK of the last message. */
-	send_what_is_due(dev);
+	progress_send_due(dev);
 	cm_hang_up_all(dev);
-	send_what_is_due(dev);
+	progress_send_due(dev);
 	if (dev->ops.abandon != NULL)
 		dev->ops.abandon(dev);
 	stop_capture();

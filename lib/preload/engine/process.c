@@ -10,9 +10,10 @@
 #include <prdma_common.h>
 
 #include "base/fault_guard.h"
+#include "preload/engine/host.h"
 #include "preload/process.h"
 
-/* A child of vfork() shares our memory, but the actions that it sets must be its own. */
+/* A child of vfork() shares our memory, but neither our signal actions nor our device. */
 static pid_t owner;
 
 static void
@@ -36,4 +37,11 @@ exchange_action(int number, const struct sigaction *action, struct sigaction *ol
 	return true;
 }
 
-PRDMA_API const struct engine_process prdma_engine_process = {exchange_action};
+static void
+finish(void)
+{
+	if (host_has_device() && getpid() == owner)
+		progress_finish(host_device());
+}
+
+PRDMA_API const struct engine_process prdma_engine_process = {exchange_action, finish};
