@@ -25,6 +25,9 @@ programs += executable('umad_user', 'umad_user.c', dependencies: dependency('lib
 programs += executable('ring_liar', 'ring_liar.c',
         include_directories: app_includes,
         dependencies: [dependency('librdmacm'), dependency('libibverbs')])
+programs += executable('unread_mads', 'unread_mads.c', dependencies: dependency('libibumad'))
+subdir('ledger')
+programs += ledger
 subdir('verbs')
 programs += [verbs_calls, verbs_link]
 if isal.found()
@@ -56,6 +59,7 @@ foreach name, suite : {
         'run_verbs': 'verbs',
         'run_verbs_tools': 'verbs',
         'run_watching': 'verbs',
+        'stress': 'stress',
         'top': 'programs',
         'why': 'programs',
 }

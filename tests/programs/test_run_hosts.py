@@ -3,7 +3,6 @@
 
 """Reaching other hosts, which are network namespaces: --iface, --port and "prdma serve"."""
 
-import contextlib
 import json
 import os
 import signal
@@ -13,42 +12,13 @@ from harness import (
     CPUS, case, converse, expect, expect_refusal, lack, main, prdma, prdma_json, prdma_text, run,
     serial_case, tool
 )
-from launcher import FABRIC, free_port, launched, run_pair, user_prdma, wait_until
+from hosts import ADDRESSES, ON_FABRIC, ON_LINK, hosts, ip, on, serving
+from launcher import free_port, launched, run_pair, user_prdma, wait_until
 from namespaces import LINK, inside, wired_namespaces
 
-ADDRESSES = ["192.0.2.1", "192.0.2.2"]
 TCP_PORT = "18515"
 VISITOR = f"{os.environ.get('PRDMA_APPS')}/../tests/programs/visitor"
 ALLREDUCE = f"{os.environ.get('PRDMA_APPS')}/../tests/programs/allreduce"
-ON_LINK = ["--iface", LINK]
-ON_FABRIC = ["--fabric", FABRIC]
-
-
-@contextlib.contextmanager
-def hosts(mtu=1500):
-    with wired_namespaces():
-        for side, address in enumerate(ADDRESSES):
-            ip(side, "link set lo up")
-            ip(side, f"link set {LINK} mtu {mtu}")
-            ip(side, f"address add {address}/24 dev {LINK}")
-        yield
-
-
-def ip(side, line):
-    return run(inside(side, tool("ip"), *line.split())).stdout
-
-
-def on(side, options, name, *arguments):
-    return inside(side, *prdma("run", *options, "--", tool(name), *arguments))
-
-
-@contextlib.contextmanager
-def serving(side, *options, ending=signal.SIGTERM):
-    with converse(inside(side, *prdma("serve", *ON_FABRIC, *ON_LINK, *options))) as server:
-        server.expect(rf"serving {LINK} to fabric {FABRIC}\b.*\n")
-        yield server
-        server.process.send_signal(ending)
-        server.expect_exit(-ending if ending == signal.SIGKILL else 0)
 
 
 def pingpong(server_options, client_options, *more):
