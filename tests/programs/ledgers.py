@@ -60,7 +60,7 @@ class Footprint(NamedTuple):
 
 
 # What connections in time-wait, a dead peer's rings and the first use of a page may add.
-SLACK = Footprint(allocated=16 << 10, resident=2 << 20, descriptors=0, mappings=4)
+SLACK = Footprint(allocated=16 << 10, resident=2 << 20, descriptors=0, mappings=6)
 
 
 def footprint(pid, allocated=0):

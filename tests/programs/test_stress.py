@@ -106,6 +106,7 @@ def link_down(side):
     ip(side, f"link set {LINK} down")
     yield
     ip(side, f"link set {LINK} up")
+    wait_until(lambda: all("state UP" in ip(end, f"link show {LINK}") for end in (0, 1)), "carrier")
 
 
 def ride_out(pair, outage, rounds):
@@ -193,12 +194,13 @@ def end_after_last_completion(launch, address, endings, chosen_styles):
                     if ending == "sleep":
                         client.await_sleep()
                         client.wake()
-                    listener.wake()
-                    assert listener.outcome() == SUCCESS, f"after {ending}, in {style}"
                     if ending.endswith("exit"):
                         client.dialogue.expect_exit()
                     else:
                         assert client.outcome() == SUCCESS
+                    # Only now, or its disconnection could flush the client's receives.
+                    listener.wake()
+                    assert listener.outcome() == SUCCESS, f"after {ending}, in {style}"
 
 
 @case
