@@ -69,7 +69,7 @@ unit = executable('unit', unit_sources,
         # Optimising the tests themselves takes longer than it saves.
         override_options: ['optimization=0'],
         link_args: [wrap_allocators, wrap_alarms, link_drivers],
-        dependencies: [mimic_dep, prdma_internal_dep, criterion, zlib, pcap])
+        dependencies: [mimic_dep, soak_dep, prdma_internal_dep, criterion, zlib, pcap])
 # Each test spends a while asleep in the EAL's start-up, so two cores have room for six.
 test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)
 

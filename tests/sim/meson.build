@@ -23,4 +23,9 @@ soak_sources = files(
         'soak/test_soak.c',
         'soak/verdict.c',
 )
-unit_sources += soak_sources
+soak_dep = declare_dependency(link_whole: static_library('soak', soak_sources,
+        include_directories: '..',
+        c_pch: '../../lib/pch/intrinsics.h',
+        override_options: 'optimization=2',
+        dependencies: [prdma_internal_dep.partial_dependency(compile_args: true, includes: true),
+                criterion]))

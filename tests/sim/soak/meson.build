@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-# The suite "soak" of the unit tests alone, and optimised.
-executable('soak', soak_sources, '../endpoint.c', '../network.c',
+# The suite "soak" of the unit tests alone, on an optimised simulator.
+executable('soak', '../endpoint.c', '../network.c',
         '../../support/alloc_faults.c', '../../support/eal.c', '../../support/eal_shortcuts.c',
         '../../support/log.c', '../../support/sanitizers.c',
         include_directories: '../..',
         c_pch: '../../../lib/pch/intrinsics.h',
         override_options: 'optimization=2',
         link_args: [wrap_allocators, wrap_alarms, link_drivers],
-        dependencies: [prdma_internal_dep, criterion],
+        dependencies: [soak_dep, prdma_internal_dep, criterion],
         build_by_default: false)

@@ -134,11 +134,13 @@ struct soak {
 
 extern struct soak soak;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): "each" is declared */
 #define FOREACH_CONNECTION(each)                         \
 	for (struct connection *each = soak.connections; \
-	     (each) < soak.connections + SOAK_CONNECTIONS; (each)++)
+	     each < soak.connections + SOAK_CONNECTIONS; each++)
 #define FOREACH_SIDE(each, connection) \
-	for (struct side *each = (connection)->sides; (each) < (connection)->sides + 2; (each)++)
+	for (struct side *each = (connection)->sides; each < (connection)->sides + 2; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Counts what happened, by the address of its name. */
 void soak_count(const char *what);
@@ -164,7 +166,7 @@ bool areas_contain(const void *address);
 void area_open(struct area *area, unsigned int index, struct prdma_pd *pd, unsigned int access);
 /* Returns fresh bytes, as the test sees them; area_address() is what prdma calls them. */
 uint8_t *area_take(struct area *area, uint32_t length, bool aligned);
-uint64_t area_address(const struct area *area, const uint8_t *seen);
+uint64_t area_address(const struct area *area, const uint8_t *bytes);
 /* From now on, any access by prdma is a crash. */
 void area_revoke(struct area *area);
 void area_close(struct area *area);
