@@ -61,7 +61,8 @@ def beside_the_floor(prefix: str) -> list[Row]:
     return [
         *(Row(f"{prefix}{op}-latency{suffix}", f"8 B {op.upper()} latency{setting}", FLOOR, COST,
               1.7, 1.25)
-          for suffix, setting in (("", ""), ("-late", ", `late_ack=1`")) for op in ("write", "send")),
+          for suffix, setting in (("", ""), ("-late", ", `late_ack=1`"))
+          for op in ("write", "send")),
         *(Row(f"{prefix}{op}-rate", f"8 B {op.upper()} rate", FLOOR, SHARE, 60, 85)
           for op in ("write", "send")),
         *(Row(f"{prefix}{op}-bandwidth", f"64 KiB {op.upper()}", FLOOR, GAIN, 1.1, 1.5)
