@@ -45,13 +45,15 @@ put_extensions(uint8_t *at, uint16_t flags, const struct fuzz_step *step)
 {
 	const struct area *area = &subject.areas[step->which % AREAS];
 	struct prdma_srq *srq = subject.end.srq;
+	uint32_t length = (flags & IS_ATOMIC) ? ATOMIC_LEN : step->length;
+	uint64_t start = area->iova + ((step->how & FROM_START) ? 0 : (int64_t)AREA_SIZE - length);
 
 	if (flags & HAS_DETH)
 		at = put_field(put_field(at, TEST_QKEY + step->code, 4), SCRIPT_QPN, 4);
 	if (flags & HAS_XRCETH)
 		at = put_field(at, (srq != NULL ? prdma_srq_num(srq) : 0) + step->code, 4);
 	if (flags & (HAS_RETH | IS_ATOMIC))
-		at = put_field(put_field(at, area->iova + step->shift, 8), area->rkey, 4);
+		at = put_field(put_field(at, start + step->shift, 8), area->rkey, 4);
 	if (flags & HAS_RETH)
 		at = put_field(at, step->length, 4);
 	if (flags & IS_ATOMIC)
@@ -67,8 +69,8 @@ put_extensions(uint8_t *at, uint16_t flags, const struct fuzz_step *step)
 
 /*
  * "what" is the operation; its top bits change the service. "offset" is from the PSN that is due.
- * A request is for "length" bytes at "shift" in the area "which". "code" is a syndrome, or an error
- * in the Q_Key or the SRQ's number.
+ * A request is for "length" bytes, moved by "shift", in the area "which". "code" is a syndrome, or
+ * an error in the Q_Key or the SRQ's number.
  */
 void
 send_packet(const struct fuzz_step *step)

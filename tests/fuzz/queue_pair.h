@@ -69,6 +69,7 @@ enum packet_flag {
 	SOLICITED = 1 << 1,
 	CONGESTED = 1 << 2,
 	TO_GROUP = 1 << 3,
+	FROM_START = 1 << 4, /* or else the request ends where its area does */
 };
 
 action_fn send_packet;

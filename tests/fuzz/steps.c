@@ -144,7 +144,7 @@ invent(const struct play *play, uint8_t *step, uint64_t *random)
 			draw_operand(random);
 }
 
-/* Inserts a patch of a few bytes, mostly among the innermost headers. */
+/* A patch of a few bytes, mostly among the innermost headers. */
 static void
 invent_patch(uint8_t *bytes, uint64_t *random)
 {
@@ -157,6 +157,17 @@ invent_patch(uint8_t *bytes, uint64_t *random)
 	memcpy(bytes, &step, sizeof(step));
 }
 
+/* Mostly by whole words, since RoCE takes no other length. */
+static void
+invent_resize(uint8_t *bytes, uint64_t *random)
+{
+	struct fuzz_step step = {RESIZE, .offset = (int8_t)draw_operand(random)};
+
+	if (random_draw(random) % 4 != 0)
+		step.offset *= sizeof(uint32_t);
+	memcpy(bytes, &step, sizeof(step));
+}
+
 /* libFuzzer's own changes of size would shift every later step out of its frame. */
 size_t
 steps_mutate(const struct play *play, uint8_t *data, size_t size, size_t room, unsigned int seed)
@@ -164,6 +175,7 @@ steps_mutate(const struct play *play, uint8_t *data, size_t size, size_t room, u
 	enum {
 		INVENT,
 		INVENT_PATCH,
+		INVENT_RESIZE,
 		DOUBLE,
 		DELETE,
 		NUDGE,
@@ -192,6 +204,8 @@ steps_mutate(const struct play *play, uint8_t *data, size_t size, size_t room, u
 			invent(play, next, &random);
 		else if (change == INVENT_PATCH)
 			invent_patch(next, &random);
+		else if (change == INVENT_RESIZE)
+			invent_resize(next, &random);
 		return size + unit;
 	}
 	if (change == DELETE && step != data) {

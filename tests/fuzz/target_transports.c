@@ -57,8 +57,7 @@ seed_streams(struct setting setting)
 	     SENT(SEND_FIRST), SENT(SEND_MIDDLE), SENT(SEND_LAST_IMM, .length = 188), {AGAIN},
 	     SENT(SEND_ONLY, .how = CONGESTED, .length = 5), SENT(SEND_LAST, .offset = 2),
 	     SENT(WRITE_ONLY_IMM, .length = 9), SENT(SEND_ONLY));
-	SEED(setting, SENT(WRITE_FIRST, .length = 600, .shift = AREA_SIZE - 600),
-	     SENT(WRITE_MIDDLE), SENT(WRITE_LAST),
+	SEED(setting, SENT(WRITE_FIRST, .length = 600), SENT(WRITE_MIDDLE), SENT(WRITE_LAST),
 	     SENT(WRITE_ONLY, .length = 8, .which = READ_ONLY), {RENEW},
 	     SENT(WRITE_FIRST, .length = 600), {DEREGISTER}, SENT(WRITE_MIDDLE));
 }
@@ -68,7 +67,7 @@ seed_responder(struct setting setting)
 {
 	seed_streams(setting);
 	SEED(setting, SENT(READ, .length = 700), {AGAIN}, SENT(FETCH_ADD, .value = 1), {AGAIN},
-	     SENT(COMPARE_SWAP, .shift = 8), SENT(ATOMIC_WRITE, .length = 8), {BLOCK},
+	     SENT(COMPARE_SWAP, .how = FROM_START), SENT(ATOMIC_WRITE, .length = 8), {BLOCK},
 	     SENT(READ, .length = AREA_SIZE), {REPEAT, .what = 4}, {BLOCK});
 }
 
