@@ -5,7 +5,9 @@ install_man(configure_file(input: 'prdma.7.in', output: 'prdma.7',
         configuration: {'VERSION': meson.project_version()}))
 
 # The manual, which these pages and some messages refer to.
-install_subdir('../doc', install_dir: get_option('datadir') / 'doc/prdma', install_tag: 'doc')
+install_subdir('../doc', exclude_files: 'Doxyfile',
+        install_dir: get_option('datadir') / 'doc/prdma',
+        install_tag: 'doc')
 
 if meson.is_cross_build()
     warning('In a cross build the programs get no manual pages, which are made by running them')
