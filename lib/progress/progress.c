@@ -171,19 +171,11 @@ progress_posted(struct prdma_device *dev)
 }
 
 void
-progress_send_held(struct prdma_device *dev)
-{
-	const struct progress *progress = dev->progress;
-
-	if (PEEK(progress->held_since) != 0)
-		progress_kick(dev);
-}
-
-void
 progress_send_due(struct prdma_device *dev)
 {
 	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
-		dev->ops.poll_lane(dev, 0);
+		if (dev->ops.poll_lane(dev, 0) == 0)
+			sched_yield();
 }
 
 void

@@ -24,17 +24,17 @@ bool progress_can_wait(struct prdma_device *dev);
 /* All that follows a post. */
 void progress_posted(struct prdma_device *dev);
 
-/* Before a call that may stop a QP, which would take with it the posts that wait for a burst. */
-void progress_send_held(struct prdma_device *dev);
+/*
+ * Before a call that may stop a QP, which would take its unsent posts with it: those held for a
+ * burst, and those whose drive found the lane taken.
+ */
+void progress_send_due(struct prdma_device *dev);
 
 /*
  * Has the thread send all that is due, and waits up to a second for that. It takes no lock, so a
  * signal handler may call it.
  */
 void progress_finish(struct prdma_device *dev);
-
-/* Sends it on the caller's thread. */
-void progress_send_due(struct prdma_device *dev);
 
 /* What the caller is likely to do next. One of these follows each drive. */
 enum progress_outlook {

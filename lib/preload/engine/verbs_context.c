@@ -152,7 +152,7 @@ verbs_close_device(struct ibv_context *context)
 		struct prdma_device *dev = handle->core->obj.dev;
 		int ret;
 
-		progress_send_held(dev);
+		progress_send_due(dev);
 		pthread_mutex_lock(&handles_lock);
 		ret = prdma_close_device(handle->core);
 		pthread_mutex_unlock(&handles_lock);

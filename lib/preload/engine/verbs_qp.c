@@ -226,7 +226,7 @@ verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	if ((mask & IBV_QP_AV) != 0)
 		route_lid_to_loopback(core->obj.dev, &wanted.ah_attr);
 	trim_flow_label(&wanted.ah_attr);
-	progress_send_held(core->obj.dev);
+	progress_send_due(core->obj.dev);
 	ret = prdma_modify_qp(core, &wanted, mask & ~ignored_attributes[core->ibv.qp_type]);
 	if (ret != 0)
 		return as_errno(ret);
@@ -274,7 +274,7 @@ release_core(struct qp_handle *qp)
 	struct prdma_qp *core = qp->core;
 	int ret;
 
-	progress_send_held(core->obj.dev);
+	progress_send_due(core->obj.dev);
 	pthread_mutex_lock(&handles_lock);
 	ret = prdma_destroy_qp(core);
 	/* The lock keeps its CQs, which it no longer does itself. */

@@ -180,7 +180,7 @@ Test(threads_progress, held_posts_leave_before_their_qp_ends)
 	earn_trust(a->node->dev);
 	for (unsigned int i = 0; i < posts; i++)
 		post_and_leave(a, request(a, b, IBV_WR_SEND, 8));
-	progress_send_held(a->node->dev);
+	progress_send_due(a->node->dev);
 	endpoint_set_state(a, IBV_QPS_ERR);
 	for (unsigned int i = 0; i < posts; i++)
 		await_success(b, false);
