@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <rte_alarm.h>
+#include <rte_random.h>
 
 #include "base/random.h"
 #include "fuzz.h"
@@ -26,6 +27,7 @@ void
 restart_entropy(void)
 {
 	entropy = 1;
+	rte_srand(1);
 }
 
 /* It says where QP numbers and CM ids start. */
