@@ -26,7 +26,7 @@ Test(core_optional, a_missing_type_is_not_supported)
 	assert_refused_null(prdma_alloc_mw(family.pd, IBV_MW_TYPE_1), EOPNOTSUPP, "no mw");
 	assert_refused_null(prdma_open_xrcd(family.ctx, &xrcd), EOPNOTSUPP, "no xrcd");
 	assert_refused_null(prdma_alloc_dm(family.ctx, &dm), EOPNOTSUPP, "no dm");
-	assert_refused_null(prdma_create_comp_channel(family.ctx), EOPNOTSUPP, "no channel");
+	assert_refused_null(prdma_create_comp_channel(family.ctx), EOPNOTSUPP, "no comp_channel");
 	for (unsigned int i = 0; i < RTE_DIM(qp_types); i++) {
 		struct prdma_qp_init_attr qp = small_qp(family.cq);
 
