@@ -25,6 +25,7 @@ const uint8_t icrc_ipv6_mask[ICRC_MASK_SIZE] __rte_cache_aligned = {
 
 const struct icrc_kernel *const icrc_kernels[] = {
 #ifdef RTE_ARCH_X86_64
+	&icrc_avx512_kernel,
 	&icrc_vpclmul_kernel,
 	&icrc_pclmul_kernel,
 #elif defined(RTE_ARCH_ARM64)

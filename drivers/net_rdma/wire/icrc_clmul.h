@@ -7,7 +7,7 @@
 
 /*
  * The ICRC by carry-less multiplication, for vectors of any width; icrc_weights.h has the
- * mathematics. Up to ICRC_MAX_DISTANCE bytes, every word is multiplied by its own weight, so that
+ * mathematics. Up to LONGEST_SHORT bytes, every word is multiplied by its own weight, so that
  * no product waits for another. Longer data is first folded down to that size.
  *
  * The file that includes this one gets begin_ipv4(), begin_ipv6(), sum() and copy(). It defines:
@@ -32,8 +32,11 @@
 /* Four chains of multiplications hide the latency of each. */
 #define STRIDE (4 * WIDTH)
 
-_Static_assert(2 * STRIDE <= ICRC_MAX_DISTANCE, "what folding leaves must have weights");
-_Static_assert((int)ICRC_MASK_SIZE >= (int)ICRC_MAX_DISTANCE, "a short packet is masked whole");
+/* Folding needs more than two strides, and does not pay for under 256 bytes. */
+#define LONGEST_SHORT (2 * STRIDE > 256 ? 2 * STRIDE : 256)
+
+_Static_assert(LONGEST_SHORT <= ICRC_MAX_DISTANCE, "short data, and folded, must have weights");
+_Static_assert(LONGEST_SHORT <= ICRC_MASK_SIZE, "a short packet is masked whole");
 _Static_assert(STRIDE >= ICRC_IPV6_HEADERS, "of a long packet, only the first stride is masked");
 
 static KERNEL_INLINE vector
@@ -49,7 +52,7 @@ load(const void *from)
 static KERNEL_INLINE vector
 keep_last(vector bytes, size_t count)
 {
-	static const int64_t edge[] __rte_cache_aligned = {0, 0, 0, 0, -1, -1, -1, -1};
+	static const int64_t edge[] __rte_cache_aligned = {[8] = -1, -1, -1, -1, -1, -1, -1, -1};
 
 	return bytes & load((const uint8_t *)edge + sizeof(edge) / 2 - WIDTH + count);
 }
@@ -122,7 +125,7 @@ weigh_last(struct icrc_stream stream, size_t len)
 	return multiply(own, load(icrc_weights(WIDTH)));
 }
 
-/* For WIDTH < len <= ICRC_MAX_DISTANCE. */
+/* For WIDTH < len <= LONGEST_SHORT. */
 static KERNEL_INLINE uint32_t
 add_short(uint32_t crc, struct icrc_stream stream, size_t len)
 {
@@ -130,7 +133,7 @@ add_short(uint32_t crc, struct icrc_stream stream, size_t len)
 	vector total = weigh_last(stream, len);
 
 #pragma GCC unroll 16
-	for (size_t offset = WIDTH; offset < ICRC_MAX_DISTANCE - WIDTH; offset += WIDTH) {
+	for (size_t offset = WIDTH; offset < LONGEST_SHORT - WIDTH; offset += WIDTH) {
 		if (len <= offset + WIDTH)
 			break;
 		total ^= multiply(take(stream, offset), load(weights + offset));
@@ -176,7 +179,7 @@ add_long(uint32_t crc, struct icrc_stream stream, size_t len)
 static KERNEL_INLINE uint32_t
 add_vectors(uint32_t crc, struct icrc_stream stream, size_t len)
 {
-	return likely(len <= ICRC_MAX_DISTANCE) ? add_short(crc, stream, len) :
+	return likely(len <= LONGEST_SHORT) ? add_short(crc, stream, len) :
 						  add_long(crc, stream, len);
 }
 

@@ -25,7 +25,7 @@
 enum {
 	ICRC_IPV4_HEADERS = 20 + 8 + 12, /* IP, UDP and BTH */
 	ICRC_IPV6_HEADERS = 40 + 8 + 12,
-	ICRC_MASK_SIZE = 256,
+	ICRC_MASK_SIZE = 512,
 };
 
 /* To OR over a packet: ones in the fields that may change on the way, then zeroes. */
@@ -35,6 +35,7 @@ extern const uint8_t icrc_ipv6_mask[ICRC_MASK_SIZE] __attribute__((visibility("h
 extern const struct icrc_kernel icrc_portable_kernel;
 extern const struct icrc_kernel icrc_pclmul_kernel;
 extern const struct icrc_kernel icrc_vpclmul_kernel;
+extern const struct icrc_kernel icrc_avx512_kernel;
 extern const struct icrc_kernel icrc_pmull_kernel;
 
 static inline uint32_t

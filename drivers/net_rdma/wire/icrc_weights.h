@@ -30,8 +30,8 @@
 #define ICRC_BARRETT_RECIPROCAL UINT64_C(0xb4e5b025f7011641)
 
 enum {
-	ICRC_MAX_DISTANCE = 256,
-	ICRC_WEIGHT_COLUMNS = 64, /* More than are used: a power of two is quick to index. */
+	ICRC_MAX_DISTANCE = 512,
+	ICRC_WEIGHT_COLUMNS = 128, /* More than are used: a power of two is quick to index. */
 };
 
 /* A row for each distance modulo 8, farthest first. Packets use only rows 0 and 4. */

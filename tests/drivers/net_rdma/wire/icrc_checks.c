@@ -234,7 +234,8 @@ keep_changing(void *arg)
 void
 sums_what_it_stored_of_a_changing_source(const struct icrc_kernel *kernel)
 {
-	static const size_t lens[] = {1, 7, 12, 17, 31, 33, 47, 65, 100, 255, 257, 300, 1025, 4097};
+	static const size_t lens[] = {1,   7,	12,  17,  31,  33,   47,  65,
+				      100, 255, 257, 300, 513, 1025, 4097};
 	struct changing_source source = {0};
 	uint8_t dst[MAX_LEN];
 	pthread_t thread;

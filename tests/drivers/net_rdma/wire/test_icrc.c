@@ -43,10 +43,11 @@ kernel_or_skip(const char *name)
 #ifdef RTE_ARCH_ARM64
 #define TEST_EVERY_KERNEL(check) TEST_KERNEL(portable, check) TEST_KERNEL(pmull, check)
 #else
-#define TEST_EVERY_KERNEL(check)      \
-	TEST_KERNEL(portable, check)  \
-	TEST_KERNEL(pclmulqdq, check) \
-	TEST_KERNEL(vpclmulqdq, check)
+#define TEST_EVERY_KERNEL(check)       \
+	TEST_KERNEL(portable, check)   \
+	TEST_KERNEL(pclmulqdq, check)  \
+	TEST_KERNEL(vpclmulqdq, check) \
+	TEST_KERNEL(avx512, check)
 #endif
 
 ICRC_CHECKS(TEST_EVERY_KERNEL)
