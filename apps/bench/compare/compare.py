@@ -75,8 +75,10 @@ def results_of(bench: measure.Bench, names: list[str]) -> Iterator[Json]:
 
 
 def describe_machine() -> Json:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return {"cpu": model[1] if model else platform.machine(),
+    cpu = dict(re.findall(r"^(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    # A hypervisor may give every generation the same name.
+    family = f", family {cpu['cpu family']}" if "cpu family" in cpu else ""
+    return {"cpu": cpu.get("model name", platform.machine()) + family,
             "linux": ".".join(platform.release().split(".")[:2])}
 
 
