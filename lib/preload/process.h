@@ -16,7 +16,7 @@ struct engine_process {
 	 * the call is the kernel's to serve. A signal handler may call it.
 	 */
 	bool (*exchange_action)(int number, const struct sigaction *action, struct sigaction *old);
-	/* Sends what the program has left for its next call. A signal handler may call it too. */
+	/* Does for the device what exit() would. A signal handler may call it too. */
 	void (*finish)(void);
 };
 

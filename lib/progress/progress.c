@@ -28,7 +28,6 @@
 #define BLOCKED_NAP MICROSECONDS(30)
 #define SPIN MICROSECONDS(30)
 #define LONGEST_HOLD MICROSECONDS(50)
-#define LONGEST_FINISH SECONDS(1)
 #define TIME_SLICE MICROSECONDS(100)
 
 enum {
@@ -58,8 +57,9 @@ struct progress {
 	atomic_bool eager;
 	atomic_bool may_sleep; /* the program has lately shown that it sleeps */
 	atomic_bool ticking;
-	atomic_bool finishing;
 	atomic_bool stopping;
+	progress_farewell *_Atomic farewell;
+	_Atomic uint32_t finished; /* a bell */
 
 	/* The thread's own. */
 	alignas(RTE_CACHE_LINE_SIZE) struct prdma_device *dev;
@@ -176,20 +176,6 @@ progress_send_due(struct prdma_device *dev)
 	for (unsigned int i = 0; i < LAST_POLLS && dev->ops.next_due(dev) == 0; i++)
 		if (dev->ops.poll_lane(dev, 0) == 0)
 			sched_yield();
-}
-
-void
-progress_finish(struct prdma_device *dev)
-{
-	uint64_t limit = system_time(CLOCK_MONOTONIC) + LONGEST_FINISH;
-	struct progress *progress = dev->progress;
-
-	atomic_store(&progress->finishing, true);
-	while (atomic_load(&progress->finishing) && system_time(CLOCK_MONOTONIC) < limit) {
-		wake(progress);
-		/* Not nanosleep(), at which the thread could be cancelled. */
-		syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = BLOCKED_NAP}, NULL);
-	}
 }
 
 static __rte_noinline void
@@ -369,17 +355,21 @@ static void *
 run(void *arg)
 {
 	struct progress *progress = arg;
+	progress_farewell *farewell;
 
 	ask_for_quick_wakes();
 	while (!atomic_load(&progress->stopping)) {
 		uint64_t sleep = take_turn(progress);
 
-		if (atomic_load(&progress->finishing)) {
-			progress_send_due(progress->dev);
-			atomic_store(&progress->finishing, false);
-		}
 		if (sleep != 0 && !atomic_load(&progress->stopping))
 			bell_wait(progress->bell, sleep);
+	}
+	farewell = atomic_load(&progress->farewell);
+	if (farewell != NULL) {
+		pthread_detach(pthread_self());
+		farewell(progress->dev);
+		atomic_store(&progress->finished, BELL_RUNG);
+		bell_wake(&progress->finished);
 	}
 	return NULL;
 }
@@ -407,6 +397,29 @@ progress_start(struct prdma_device *dev)
 	return ret;
 }
 
+static void
+ask_to_stop(struct progress *progress)
+{
+	atomic_store(&progress->stopping, true);
+	/* Not wake(): a signal may have come between a ring and its system call. */
+	atomic_store(progress->bell, BELL_RUNG);
+	bell_wake(progress->bell);
+}
+
+void
+progress_finish(struct prdma_device *dev, progress_farewell *farewell, uint64_t patience)
+{
+	uint64_t now = system_time(CLOCK_MONOTONIC), limit = now + patience;
+	struct progress *progress = dev->progress;
+
+	atomic_store(&progress->farewell, farewell);
+	ask_to_stop(progress);
+	while (atomic_load(&progress->finished) != BELL_RUNG && now < limit) {
+		bell_wait(&progress->finished, limit - now);
+		now = system_time(CLOCK_MONOTONIC);
+	}
+}
+
 void
 progress_stop(struct prdma_device *dev)
 {
@@ -414,8 +427,7 @@ progress_stop(struct prdma_device *dev)
 
 	if (progress == NULL)
 		return;
-	atomic_store(&progress->stopping, true);
-	wake(progress);
+	ask_to_stop(progress);
 	pthread_join(progress->thread, NULL);
 	dev->progress = NULL;
 	prdma_mem_free(progress);

@@ -15,6 +15,14 @@
 int progress_start(struct prdma_device *dev);
 void progress_stop(struct prdma_device *dev);
 
+typedef void progress_farewell(struct prdma_device *dev);
+
+/*
+ * In place of progress_stop(), as the process ends: the thread runs "farewell" last, and this waits
+ * a while for that. It takes no lock and no memory, so a signal handler may call it.
+ */
+void progress_finish(struct prdma_device *dev, progress_farewell *farewell, uint64_t patience);
+
 /* Runs the lane on the caller's thread: before a poll of a CQ. */
 void progress_drive(struct prdma_device *dev);
 
@@ -29,12 +37,6 @@ void progress_posted(struct prdma_device *dev);
  * burst, and those whose drive found the lane taken.
  */
 void progress_send_due(struct prdma_device *dev);
-
-/*
- * Has the thread send all that is due, and waits up to a second for that. It takes no lock, so a
- * signal handler may call it.
- */
-void progress_finish(struct prdma_device *dev);
 
 /* What the caller is likely to do next. One of these follows each drive. */
 enum progress_outlook {

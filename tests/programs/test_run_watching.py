@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import shutil
+import struct
 from pathlib import Path
 
 from harness import CPUS, HERE, case, converse, expect, main, program, run, serial_case, tool
@@ -114,6 +115,27 @@ def a_second_run_leaves_a_capture_in_progress_alone():
         app.type("quit\n")
         app.expect_exit()
     assert ("0x00000bad",) in frames_in("frames", "infiniband.reth.r_key")
+
+
+@case
+def every_exit_completes_the_capture_and_removes_the_socket():
+    statistics_block, wrong_key = 5, struct.pack(">I", 0xbad)
+    for ending in "quit", "_exit", "quick_exit":
+        with visitor("--pcap", "frames") as app:
+            app.type(f"fail\n{ending}\n")
+            app.expect_exit()
+        blocks = Path("frames").read_bytes()
+        assert wrong_key in blocks, ending
+        last_length, = struct.unpack("I", blocks[-4:])
+        assert struct.unpack_from("I", blocks, -last_length) == (statistics_block,), ending
+        assert not list(Path("dpdk").iterdir()), ending
+
+
+@case
+def a_handler_may_exit_from_inside_the_allocator():
+    with visitor() as app:
+        app.type("signal\n")
+        app.expect_exit()
 
 
 @case

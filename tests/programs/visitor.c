@@ -9,10 +9,14 @@
  *     event   waits for an asynchronous event, and prints it
  *     fail    makes its QP fail, by a WRITE to itself with a wrong key
  *     fork    a child opens the device too, and takes the orders until "quit"
+ *     _exit   ends it so, as does "quick_exit"
+ *     signal  ends it by exit() from a handler that has interrupted the allocator
  */
 
 #include <arpa/inet.h>
 #include <err.h>
+#include <malloc.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,6 +120,24 @@ fail_qp(struct ibv_qp *qp)
 	printf("completion: %s\n", ibv_wc_status_str(wc.status));
 }
 
+static void
+exit_at_once(int number)
+{
+	exit(number != SIGPIPE); /* NOLINT(bugprone-signal-handler,cert-sig30-c): programs do */
+}
+
+/* malloc_stats() prints while it holds the allocator's lock. */
+static void
+interrupt_allocator(void)
+{
+	int ends[2];
+
+	MUST(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+	signal(SIGPIPE, exit_at_once);
+	malloc_stats();
+	abort();
+}
+
 int
 main(void)
 {
@@ -134,6 +156,12 @@ main(void)
 			show_event(qp->context);
 		else if (strcmp(order, "fail") == 0)
 			fail_qp(qp);
+		else if (strcmp(order, "_exit") == 0)
+			_exit(EXIT_SUCCESS);
+		else if (strcmp(order, "quick_exit") == 0)
+			quick_exit(EXIT_SUCCESS);
+		else if (strcmp(order, "signal") == 0)
+			interrupt_allocator();
 		else if (strcmp(order, "fork") != 0)
 			errx(1, "unknown order %s", order);
 		else if (fork() == 0)

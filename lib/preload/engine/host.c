@@ -19,6 +19,7 @@
 
 #include <prdma.h>
 
+#include "base/clock.h"
 #include "base/eal.h"
 #include "base/thread.h"
 #include "cm/cm.h"
@@ -27,9 +28,10 @@
 #include "preload/engine/xdp.h"
 #include "telemetry/telemetry.h"
 
+#define EXIT_PATIENCE SECONDS(3)
+
 enum {
 	MOST_EAL_ARGUMENTS = 64,
-	GOODBYE_SECONDS = 3,
 };
 
 unsigned int host_generation;
@@ -40,6 +42,7 @@ static struct prdma_capture *capture;
 static int capture_fd = -1;
 static int failure; /* of the start, which is tried and told of once */
 static bool eal_was_tried;
+static pid_t owner;
 
 static const char *
 setting(const char *name)
@@ -265,6 +268,12 @@ host_has_device(void)
 	return device != NULL;
 }
 
+bool
+host_is_this_process(void)
+{
+	return getpid() == owner;
+}
+
 static void
 before_fork(void)
 {
@@ -282,6 +291,7 @@ static void
 in_child(void)
 {
 	host_generation++;
+	owner = getpid();
 	device = NULL;
 	failure = 0;
 	capture = NULL;
@@ -295,6 +305,7 @@ in_child(void)
 
 RTE_INIT(follow_forks)
 {
+	owner = getpid();
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 
@@ -302,11 +313,9 @@ RTE_INIT(follow_forks)
  * What a kernel would do for a process that ends. Its other threads may still be using the device,
  * so nothing is freed, and they are told nothing.
  */
-static void *
-say_goodbye(void *arg)
+static void
+say_goodbye(struct prdma_device *dev)
 {
-	struct prdma_device *dev = arg;
-
 	/* First too, lest a disconnection overtake the ACK of the last message. */
 	progress_send_due(dev);
 	cm_hang_up_all(dev);
@@ -314,19 +323,22 @@ say_goodbye(void *arg)
 	if (dev->ops.abandon != NULL)
 		dev->ops.abandon(dev);
 	stop_capture();
-	return NULL;
 }
 
-/* On another thread: after exit() from a signal handler, this one may hold any lock. */
+/* On the progress thread: in a signal handler, this one may hold any lock, even malloc()'s. */
+void
+host_finish(uint64_t patience)
+{
+	if (device == NULL || !host_is_this_process())
+		return;
+	progress_finish(device, say_goodbye, patience);
+	telemetry_remove_socket();
+}
+
 static void
 exit_politely(int status __rte_unused, void *arg __rte_unused)
 {
-	struct timespec limit = {time(NULL) + GOODBYE_SECONDS};
-	pthread_t thread;
-
-	if (thread_start(&thread, "prdma-exit", say_goodbye, device) == 0)
-		pthread_timedjoin_np(thread, NULL, &limit);
-	telemetry_remove_socket();
+	host_finish(EXIT_PATIENCE);
 }
 
 /* A handler that is added this late runs after every library's destructor, which may use us. */

@@ -19,6 +19,15 @@
 struct prdma_device *host_device(void);
 bool host_has_device(void);
 
+/* False in a child of vfork() or _Fork(), which ran no fork handlers and so sees its parent's. */
+bool host_is_this_process(void);
+
+/*
+ * Sends what is due, ends the connections and the capture, and leaves the fabric. exit() does this
+ * by itself. It waits no longer than "patience", and a signal handler may call it.
+ */
+void host_finish(uint64_t patience);
+
 /* Changes in a forked child, so an object that keeps it can tell whether it is inherited. */
 extern unsigned int host_generation;
 

@@ -58,6 +58,17 @@ Test(forks, destroying_does_nothing)
 	in_child(destroy_all);
 }
 
+Test(forks, a_child_that_ran_no_fork_handlers_may_exit)
+{
+	pid_t child = _Fork();
+	int status;
+
+	if (child == 0)
+		exit(0);
+	CHECK(waitpid(child, &status, 0) == child && status == 0);
+	check_traffic();
+}
+
 static void
 use_all(void)
 {
