@@ -8,6 +8,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <rte_branch_prediction.h>
+#include <rte_common.h>
+
 #include <prdma_memory.h>
 
 #include "base/fault_guard.h"
@@ -18,14 +21,46 @@ atomic_bool fault_guard_installed;
 
 /* The default model may allocate on a thread's first access, which a handler must not. */
 static _Thread_local sigjmp_buf *volatile recovery __attribute__((tls_model("initial-exec")));
+static _Thread_local bool lets_faults_in __attribute__((tls_model("initial-exec")));
 
 static struct sigaction before_segv, before_bus;
+
+/* These two go straight to the kernel: under "prdma run", libc's leave faults to the guard. */
+
+static void
+restore_default(int signal)
+{
+	static const struct sigaction zeros; /* SIG_DFL in the kernel's shorter layout too */
+
+	syscall(SYS_rt_sigaction, signal, &zeros, NULL, KERNEL_SIGSET_SIZE);
+}
+
+static void
+change_mask(int how, const sigset_t *signals)
+{
+	syscall(SYS_rt_sigprocmask, how, signals, NULL, KERNEL_SIGSET_SIZE);
+}
+
+/* A thread can be born with them blocked, and then the kernel answers a fault by ending it all. */
+static __rte_noinline void
+let_faults_in(void)
+{
+	sigset_t faults;
+
+	sigemptyset(&faults);
+	sigaddset(&faults, SIGSEGV);
+	sigaddset(&faults, SIGBUS);
+	change_mask(SIG_UNBLOCK, &faults);
+	lets_faults_in = true;
+}
 
 bool
 fault_guard_run(void (*access)(const void *arg), const void *arg)
 {
 	sigjmp_buf here;
 
+	if (unlikely(!lets_faults_in))
+		let_faults_in();
 	/* The handler blocks nothing, so there is no mask to save with a system call. */
 	if (sigsetjmp(here, 0) != 0) {
 		recovery = NULL;
@@ -54,23 +89,6 @@ fault_guard_exchange(int signal, const struct sigaction *action, struct sigactio
 		*old = replaced;
 }
 
-/* These two go straight to the kernel: under "prdma run", libc's calls leave faults to the guard.
- */
-
-static void
-restore_default(int signal)
-{
-	static const struct sigaction zeros; /* SIG_DFL in the kernel's shorter layout too */
-
-	syscall(SYS_rt_sigaction, signal, &zeros, NULL, KERNEL_SIGSET_SIZE);
-}
-
-static void
-block(const sigset_t *signals)
-{
-	syscall(SYS_rt_sigprocmask, SIG_BLOCK, signals, NULL, KERNEL_SIGSET_SIZE);
-}
-
 /* Does what the kernel would have done, had the earlier action still been in place. */
 static void
 pass_on(int signal, siginfo_t *info, void *context, bool is_fault)
@@ -92,7 +110,7 @@ pass_on(int signal, siginfo_t *info, void *context, bool is_fault)
 		before->sa_handler = SIG_DFL;
 	if ((action.sa_flags & SA_NODEFER) == 0)
 		sigaddset(&action.sa_mask, signal);
-	block(&action.sa_mask);
+	change_mask(SIG_BLOCK, &action.sa_mask);
 	if ((action.sa_flags & SA_SIGINFO) != 0)
 		action.sa_sigaction(signal, info, context);
 	else

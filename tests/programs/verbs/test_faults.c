@@ -192,6 +192,26 @@ Test(faults, the_program_may_block_every_signal)
 	cr_assert(sigismember(&blocked, SIGTERM));
 }
 
+static void *
+poll_for_faults(void *arg)
+{
+	try_every_access(false);
+	return arg;
+}
+
+/* As after an exec from a parent that blocked them, or in the callback of a timer. */
+Test(faults, a_thread_may_start_with_every_signal_blocked)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+	sigset_t all;
+
+	sigfillset(&all);
+	CHECK(pthread_attr_init(&attr) == 0 && pthread_attr_setsigmask_np(&attr, &all) == 0);
+	CHECK(pthread_create(&thread, &attr, poll_for_faults, NULL) == 0);
+	CHECK(pthread_join(thread, NULL) == 0);
+}
+
 static sigjmp_buf recovery;
 
 static void
