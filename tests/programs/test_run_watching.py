@@ -139,6 +139,14 @@ def a_handler_may_exit_from_inside_the_allocator():
 
 
 @case
+def output_to_a_closed_descriptor_spoils_nothing():
+    with visitor():
+        run(launched("sh", "-c", "exec ./visitor >&-", options=["--pcap", "frames"]))
+        run(launched("sh", "-c", "./visitor"))
+    assert b"has QP" not in Path("frames").read_bytes()
+
+
+@case
 def res_sees_parent_and_child():
     with visitor() as app:
         parent = (app.process.pid, "visitor", app.qpn)

@@ -2,7 +2,6 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/sysinfo.h>
@@ -21,33 +20,12 @@
 enum {
 	PORT = 1,
 	CPUS_PER_WORD = 32,
-	SHELL_DESCRIPTORS = 10,
 };
-
-/* A shell may read sysfs itself, and its script may redirect any of 0 to 9, so ours go above. */
-static struct prdma_device *
-device_for_sysfs(void)
-{
-	int taken[SHELL_DESCRIPTORS], count = 0, fd;
-	struct prdma_device *dev;
-
-	if (host_has_device())
-		return host_device();
-	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd < SHELL_DESCRIPTORS &&
-	       count < SHELL_DESCRIPTORS)
-		taken[count++] = fd;
-	if (fd >= 0)
-		close(fd);
-	dev = host_device();
-	while (count > 0)
-		close(taken[--count]);
-	return dev;
-}
 
 static int
 query_port(struct ibv_port_attr *attr)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL ? prdma_query_port(dev, PORT, attr) : -ENODEV;
 }
@@ -65,7 +43,7 @@ show_groups(int fd, const void *value, size_t size)
 int
 show_node_guid(int fd, const char *name __rte_unused)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL ? show_groups(fd, &dev->attr.node_guid, sizeof(__be64)) : -ENODEV;
 }
@@ -73,7 +51,7 @@ show_node_guid(int fd, const char *name __rte_unused)
 int
 show_image_guid(int fd, const char *name __rte_unused)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL ? show_groups(fd, &dev->attr.sys_image_guid, sizeof(__be64)) : -ENODEV;
 }
@@ -81,7 +59,7 @@ show_image_guid(int fd, const char *name __rte_unused)
 int
 show_firmware(int fd, const char *name __rte_unused)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL ? dprintf(fd, "%s\n", dev->attr.fw_ver) : -ENODEV;
 }
@@ -89,7 +67,7 @@ show_firmware(int fd, const char *name __rte_unused)
 int
 show_revision(int fd, const char *name __rte_unused)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL ? dprintf(fd, "%x\n", dev->attr.hw_ver) : -ENODEV;
 }
@@ -97,7 +75,7 @@ show_revision(int fd, const char *name __rte_unused)
 int
 show_numa_node(int fd, const char *name __rte_unused)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL ? dprintf(fd, "%d\n", prdma_device_numa_node(dev)) : -ENODEV;
 }
@@ -106,7 +84,7 @@ show_numa_node(int fd, const char *name __rte_unused)
 int
 show_local_cpus(int fd, const char *name __rte_unused)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 	uint32_t word = 0;
 	int node;
 
@@ -222,7 +200,7 @@ list_gids(file_visitor *visit, void *arg, mode_t mode)
 static bool
 read_gid(const char *name, union ibv_gid *gid)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 
 	return dev != NULL && prdma_query_gid(dev, PORT, number_of(name), gid) == 0;
 }
@@ -281,7 +259,7 @@ list_pkeys(file_visitor *visit, void *arg, mode_t mode)
 int
 show_pkey(int fd, const char *name)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 	__be16 pkey;
 
 	if (dev == NULL || prdma_query_pkey(dev, PORT, number_of(name), &pkey) != 0)
@@ -296,7 +274,7 @@ typedef int stats_query(struct prdma_device *dev, uint8_t port, struct prdma_sta
 static int
 read_stats(stats_query *query, struct prdma_stat **stats)
 {
-	struct prdma_device *dev = device_for_sysfs();
+	struct prdma_device *dev = host_device();
 	int count = dev != NULL ? query(dev, PORT, NULL, 0) : 0;
 
 	*stats = count > 0 ? calloc(count, sizeof(**stats)) : NULL;

@@ -32,6 +32,7 @@
 
 enum {
 	MOST_EAL_ARGUMENTS = 64,
+	SHELL_DESCRIPTORS = 10,
 };
 
 unsigned int host_generation;
@@ -241,6 +242,26 @@ start(void)
 	return 0;
 }
 
+/*
+ * A program writes to 1 and 2 even if they are closed, and a shell that reads sysfs itself may be
+ * told to redirect any of 0 to 9. So the device's descriptors go above those.
+ */
+static int
+start_above_low_descriptors(void)
+{
+	int taken[SHELL_DESCRIPTORS], count = 0, fd, ret;
+
+	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd < SHELL_DESCRIPTORS &&
+	       count < SHELL_DESCRIPTORS)
+		taken[count++] = fd;
+	if (fd >= 0)
+		close(fd);
+	ret = start();
+	while (count > 0)
+		close(taken[--count]);
+	return ret;
+}
+
 struct prdma_device *
 host_device(void)
 {
@@ -251,7 +272,7 @@ host_device(void)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&lock);
 	if (device == NULL && failure == 0) {
-		failure = -start();
+		failure = -start_above_low_descriptors();
 		if (failure != 0 && chosen_log_level() < RTE_LOG_ERR)
 			fprintf(stderr, "prdma: %s\n", prdma_last_error());
 	}
@@ -260,12 +281,6 @@ host_device(void)
 	if (device == NULL)
 		errno = failure;
 	return device;
-}
-
-bool
-host_has_device(void)
-{
-	return device != NULL;
 }
 
 bool

@@ -17,7 +17,6 @@
 
 /* Starts it if need be. If that fails it says why on standard error, and sets errno. */
 struct prdma_device *host_device(void);
-bool host_has_device(void);
 
 /* False in a child of vfork() or _Fork(), which ran no fork handlers and so sees its parent's. */
 bool host_is_this_process(void);
