@@ -94,6 +94,15 @@ def bad_options():
 
 
 @case
+def long_settings_are_passed_on_whole():
+    padded = ["--devargs", "max_qp=" + "6400".zfill(3000)]
+    expect(r"max_qp:\s+6400$", run(launched("ibv_devinfo", "-v", options=padded)).stdout)
+    port = ["--port", f"net_null{os.getpid()}", "--addr", "192.0.2.1/24"]
+    many = ["--eal=--log-level=user1:info"] * 70
+    expect("prdma0", run(user_prdma("run", *port, *many, tool("ibv_devinfo"))).stdout)
+
+
+@case
 def programs_that_cannot_run():
     refused_with(127, user_prdma("run", "no-such-program"), "cannot find no-such-program")
     refused_with(126, user_prdma("run", "/etc/passwd"), "cannot run /etc/passwd")

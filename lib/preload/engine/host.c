@@ -31,7 +31,7 @@
 #define EXIT_PATIENCE SECONDS(3)
 
 enum {
-	MOST_EAL_ARGUMENTS = 64,
+	MOST_EAL_ARGUMENTS = 1024,
 	SHELL_DESCRIPTORS = 10,
 };
 
@@ -138,6 +138,9 @@ start_eal(const char *given)
 	add_argument(&start, text);
 	while (lines != NULL)
 		add_argument(&start, strsep(&lines, "\n"));
+	if (start.argc == MOST_EAL_ARGUMENTS)
+		return REFUSE(E2BIG, "DPDK would have %d arguments or more: give fewer with --eal",
+			      MOST_EAL_ARGUMENTS);
 
 	rte_openlog_stream(stderr);
 	ret = thread_start(&thread, "prdma-eal", run_eal_init, &start);
@@ -201,13 +204,17 @@ static struct prdma_device *
 create_device(void)
 {
 	const char *given = setting(ENV_DEVARGS);
-	char devargs[2048];
+	struct prdma_device *dev;
+	char *devargs;
 
 	if (given == NULL)
 		given = "fabric=default";
-	snprintf(devargs, sizeof(devargs), "name=" ENGINE_DEVICE_NAME ",%s%s", given,
-		 strstr(given, "mad_jumbo_pool=") == NULL ? ",mad_jumbo_pool=0" : "");
-	return prdma_net_create(devargs);
+	if (asprintf(&devargs, "name=" ENGINE_DEVICE_NAME ",%s%s", given,
+		     strstr(given, "mad_jumbo_pool=") == NULL ? ",mad_jumbo_pool=0" : "") < 0)
+		return REFUSE_NULL(ENOMEM, "no memory for the devargs");
+	dev = prdma_net_create(devargs);
+	free(devargs);
+	return dev;
 }
 
 static int
