@@ -10,7 +10,7 @@
  * The connection manager: connecting by IP address and port, to prdma or to any RoCE host.
  *
  * Each call behaves as the manual page of the rdma_ call of the same name says, but none blocks.
- * Progress is made by polling lane 0, and told by events on a channel.
+ * Progress is made by polling each port's first lane, and told by events on a channel.
  */
 
 #include <rdma/rdma_cma.h>

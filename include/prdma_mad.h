@@ -9,8 +9,9 @@
  * @file
  * Management datagrams on a port's QP 1. <infiniband/umad_types.h> has their layouts.
  *
- * Callbacks run inside prdma_poll_lane() of lane 0, one at a time for each device. They may make
- * any call on the device and its objects, but not destroy the device or close a context.
+ * Callbacks run inside the poll of a port's first lane, which need not be the agent's port, one at
+ * a time for each device. They may make any call on the device and its objects, but not destroy
+ * the device or close a context.
  */
 
 #include <prdma_stats.h>
@@ -194,7 +195,7 @@ PRDMA_API struct prdma_probe *prdma_start_probe(struct prdma_context *ctx,
  * @param size
  *   sizeof(*result)
  * @return
- *   0; -EINPROGRESS until lane 0 has been polled enough; or -ETIMEDOUT, -EHOSTUNREACH, -EOPNOTSUPP
+ *   0; -EINPROGRESS while the lanes have work to do; or -ETIMEDOUT, -EHOSTUNREACH, -EOPNOTSUPP
  *   from a peer without that agent, -EBUSY or -ECONNABORTED from one without room, -EBADMSG for a
  *   wrong answer, or what prdma_mad_send() gave. prdma_last_error() has the reason.
  */
