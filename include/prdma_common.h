@@ -29,8 +29,9 @@ PRDMA_API const char *prdma_version(void);
 /**
  * Why the calling thread's last failed call failed, in one line without a newline.
  *
- * The same line goes to the DPDK log type "prdma". It is empty before the first failure, and stays
- * valid until the thread's next one.
+ * It is empty before the first failure, and stays valid until the thread's next one. The same line
+ * goes to the DPDK log type "prdma": as an error, or at the debug level if healthy programs get it
+ * too, as they do for a full queue.
  */
 PRDMA_API const char *prdma_last_error(void);
 
