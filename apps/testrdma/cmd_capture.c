@@ -99,8 +99,6 @@ captures_stop(void)
 }
 
 /* clang-format off */
-#define DEVICE {"DEVICE", &device_type}
-
 static const struct command commands[] = {
 	{"start capture", start_capture, "Write the port's frames as pcapng", {
 		DEVICE,

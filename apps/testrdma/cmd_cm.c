@@ -8,6 +8,7 @@
 #include "common/failure.h"
 #include "testrdma/command.h"
 #include "testrdma/devices.h"
+#include "testrdma/format.h"
 #include "testrdma/named_qp.h"
 #include "testrdma/session.h"
 
@@ -86,12 +87,17 @@ disconnect(const struct args *args)
 	return named_qp_reset(qp);
 }
 
+static int
+show_cm(const struct args *args)
+{
+	return print_service(arg(args, "DEVICE").dev, PRDMA_RES_CM_ID, counters_read_cm);
+}
+
 /* clang-format off */
-#define QP {"QP", &qp_type}
 #define OWN_END \
 	{"qp", &text_type, "the QP, which is made if need be", "q", .most = PRDMA_NAME_SIZE - 1}, \
 	{"dev", &device_type, "the device of a new QP, if not the first"}, \
-	{"timeout", &integer_type, "wait 4.096 us << N for an ACK; 0 is for ever", "14", 0, 31}
+	ACK_TIMEOUT
 
 static const struct command commands[] = {
 	{"listen", listen_on, "Accept one connection, whenever it comes", {
@@ -104,9 +110,10 @@ static const struct command commands[] = {
 	}},
 	{"wait connection", wait_connection, "Wait until a listening QP is connected", {
 		QP,
-		{"seconds", &real_type, "when to give up", "10", 0, 1e6},
+		PATIENCE,
 	}},
 	{"disconnect", disconnect, "Disconnect or stop listening, and reset the QP", {QP}},
+	{"show cm", show_cm, "Show the CM's ids and counters", {DEVICE}},
 	{NULL},
 };
 /* clang-format on */

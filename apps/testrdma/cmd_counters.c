@@ -214,8 +214,6 @@ static const struct param_type grouping_type = {"BY", parse_choice, grouping_cho
 static const struct param_type switch_type = {"STATE", parse_choice, switch_choice};
 
 /* clang-format off */
-#define DEVICE {"DEVICE", &device_type}
-#define QP {"QP", &qp_type}
 #define MATCH {"match", &text_type, "a pattern for their names, such as drop_*", "*"}
 
 static const struct command commands[] = {

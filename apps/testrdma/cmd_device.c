@@ -176,8 +176,6 @@ wait_link(const struct args *args)
 }
 
 /* clang-format off */
-#define DEVICE {"DEVICE", &device_type}
-
 static const struct command commands[] = {
 	{"show devices", show_devices, "List the devices"},
 	{"show device", show_device, "Show a device's limits and who polls its lanes", {DEVICE}},
@@ -191,7 +189,7 @@ static const struct command commands[] = {
 	}},
 	{"wait link", wait_link, "Wait until the port's link is up", {
 		DEVICE,
-		{"seconds", &real_type, "when to give up", "10", 0, 1e6},
+		PATIENCE,
 	}},
 	{NULL},
 };

@@ -3,7 +3,6 @@
  */
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -14,8 +13,6 @@
 #include "testrdma/format.h"
 #include "testrdma/named_qp.h"
 #include "testrdma/session.h"
-
-#define COUNTER "%-24s %" PRIu64 "\n"
 
 static int
 await_probe(struct prdma_probe *probe, struct prdma_probe_result *result)
@@ -80,51 +77,24 @@ show_peer(const struct args *args)
 
 	if (probe_peer(args, PRDMA_PROBE_COUNTERS, 0, &result) < 0)
 		return -1;
-	printf(COUNTER, "PortXmitPkts", result.xmit_pkts);
-	printf(COUNTER, "PortRcvPkts", result.rcv_pkts);
-	printf(COUNTER, "PortXmitData", result.xmit_data);
-	printf(COUNTER, "PortRcvData", result.rcv_data);
-	printf(COUNTER, "LinkDownedCounter", (uint64_t)result.link_downed);
-	printf(COUNTER, "PortRcvErrors", (uint64_t)result.rcv_errors);
-	printf(COUNTER, "PortXmitDiscards", (uint64_t)result.xmit_discards);
-	printf(COUNTER, "PortRcvConstraintErrors", (uint64_t)result.rcv_constraint_errors);
-	return 0;
-}
-
-static int
-show_service(struct prdma_device *dev, enum prdma_res_type type,
-	     int (*read)(struct counters *, struct prdma_device *))
-{
-	struct prdma_res_info info;
-	struct counters counters;
-	uint64_t cursor = 0;
-
-	if (read(&counters, dev) < 0)
-		return -1;
-	while (prdma_res_next(dev, type, &cursor, &info, sizeof(info)) == 0) {
-		printf("%s %u:", prdma_res_type_str(type), info.id);
-		print_resource_details(&info);
-	}
-	for (unsigned int i = 0; i < counters.count; i++)
-		printf(COUNTER, counters.stats[i].name, counters.stats[i].value);
-	counters_free(&counters);
+	print_counter("PortXmitPkts", result.xmit_pkts);
+	print_counter("PortRcvPkts", result.rcv_pkts);
+	print_counter("PortXmitData", result.xmit_data);
+	print_counter("PortRcvData", result.rcv_data);
+	print_counter("LinkDownedCounter", result.link_downed);
+	print_counter("PortRcvErrors", result.rcv_errors);
+	print_counter("PortXmitDiscards", result.xmit_discards);
+	print_counter("PortRcvConstraintErrors", result.rcv_constraint_errors);
 	return 0;
 }
 
 static int
 show_mad(const struct args *args)
 {
-	return show_service(arg(args, "DEVICE").dev, PRDMA_RES_MAD_AGENT, counters_read_mad);
-}
-
-static int
-show_cm(const struct args *args)
-{
-	return show_service(arg(args, "DEVICE").dev, PRDMA_RES_CM_ID, counters_read_cm);
+	return print_service(arg(args, "DEVICE").dev, PRDMA_RES_MAD_AGENT, counters_read_mad);
 }
 
 /* clang-format off */
-#define DEVICE {"DEVICE", &device_type}
 #define PEER \
 	{"ADDRESS", &address_type, "the peer's IPv4 or IPv6 address"}, \
 	{"dev", &device_type, "which asks, if not the first"}, \
@@ -138,7 +108,6 @@ static const struct command commands[] = {
 	}},
 	{"show peer", show_peer, "Ask a peer for its port's counters", {PEER}},
 	{"show mad", show_mad, "Show the MAD agents, counters and pools", {DEVICE}},
-	{"show cm", show_cm, "Show the CM's ids and counters", {DEVICE}},
 	{NULL},
 };
 /* clang-format on */

@@ -303,10 +303,8 @@ show_buffer(const struct args *args)
 static const struct param_type status_type = {"STATUS", parse_choice, status_choice};
 
 /* clang-format off */
-#define QP {"QP", &qp_type}
 #define OFFSET {"offset", &integer_type, "where in the QP's buffer", "0", 0, NAMED_QP_BUFFER_SIZE}
 #define SIZE(help, fallback) {"size", &integer_type, help, fallback, 0, NAMED_QP_BUFFER_SIZE}
-#define SECONDS {"seconds", &real_type, "when to give up", "10", 0, 1e6}
 
 static const struct command commands[] = {
 	{"post recv", post_recv, "Post a receive", {
@@ -330,9 +328,9 @@ static const struct command commands[] = {
 		QP,
 		{"count", &integer_type, "how many", "1", 1, UINT32_MAX},
 		{"status", &status_type, "fail on any other", "SUCCESS"},
-		SECONDS,
+		PATIENCE,
 	}},
-	{"exchange", exchange, "Swap buffer addresses and keys with a remote peer", {QP, SECONDS}},
+	{"exchange", exchange, "Swap buffer addresses and keys with a remote peer", {QP, PATIENCE}},
 	{"set buffer", set_buffer, "Put a word into a QP's buffer", {
 		QP,
 		{"TEXT", &text_type, "the bytes to store"},

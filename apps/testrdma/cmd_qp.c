@@ -131,19 +131,18 @@ static const struct param_type mtu_type = {"BYTES", parse_choice, mtu_choice};
 static const struct param_type state_type = {"STATE", parse_choice, state_choice};
 
 /* clang-format off */
-#define QP {"QP", &qp_type}
 #define CONNECTION_PARAMS \
 	{"psn", &integer_type, "the first PSN to send", "0", 0, MAX_24_BITS}, \
 	{"gid", &integer_type, "the GID to send from, if not the first that suits", .most = UINT8_MAX}, \
 	{"mtu", &mtu_type, "the path MTU, if not the port's"}, \
-	{"timeout", &integer_type, "wait 4.096 us << N for an ACK; 0 is for ever", "14", 0, 31}, \
+	ACK_TIMEOUT, \
 	{"retry", &integer_type, "resends after a timeout", "7", 0, 7}, \
 	{"rnr-retry", &integer_type, "resends for want of a receive; 7 is for ever", "7", 0, 7}
 
 static const struct command commands[] = {
 	{"create qp", create_qp, "Make an RC QP, with a CQ and a buffer of its own", {
 		{"NAME", &text_type, "what to call it", .most = PRDMA_NAME_SIZE - 1},
-		{"DEVICE", &device_type},
+		DEVICE,
 		{"lane", &integer_type, "its lane, if not the next in turn", .most = UINT16_MAX},
 		{"owner", &text_type, "its owner, if not this task", .most = PRDMA_NAME_SIZE - 1},
 	}},

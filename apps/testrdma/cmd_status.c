@@ -156,10 +156,8 @@ show_lanes(const struct args *args)
 }
 
 /* clang-format off */
-#define DEVICE {"DEVICE", &device_type}
-
 static const struct command commands[] = {
-	{"show qp", show_qp, "Show a QP in depth", {{"QP", &qp_type}}},
+	{"show qp", show_qp, "Show a QP in depth", {QP}},
 	{"why", why, "Say why a QP failed or is not moving", {
 		{"QP", &qp_type, "which, if not all that are in trouble", ""},
 	}},

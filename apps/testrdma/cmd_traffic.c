@@ -224,7 +224,7 @@ static const struct param_type check_type = {"HOW", parse_choice, check_choice};
 /* clang-format off */
 #define RUN_PARAMS(default_size) \
 	{"OPERATION", &operation_type}, \
-	{"QP", &qp_type}, \
+	QP, \
 	{"size", &integer_type, "of a message, in bytes", default_size, 1, TRAFFIC_MAX_SIZE}, \
 	{"count", &integer_type, "stop after so many messages", .least = 1}, \
 	{"seconds", &real_type, \
@@ -237,7 +237,7 @@ static const struct command commands[] = {
 	{"latency", latency, "Time one message at a time", {RUN_PARAMS("8")}},
 	{"bandwidth", bandwidth, "Stream messages", {RUN_PARAMS("64K")}},
 	{"serve", serve, "Be the other end of a remote peer's runs", {
-		{"QP", &qp_type},
+		QP,
 		{"runs", &integer_type, "how many, if not until Ctrl-C or a disconnection", .least = 1},
 	}},
 	{NULL},

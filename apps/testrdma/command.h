@@ -88,6 +88,15 @@ extern const struct topic *const topics[];
 extern const struct param_type integer_type, real_type, text_type, address_type, socket_type,
 	device_type, qp_type, operation_type;
 
+/* What the commands of several topics take. */
+/* clang-format off */
+#define DEVICE {"DEVICE", &device_type}
+#define QP {"QP", &qp_type}
+#define PATIENCE {"seconds", &real_type, "when to give up", "10", 0, 1e6}
+#define ACK_TIMEOUT \
+	{"timeout", &integer_type, "wait 4.096 us << N for an ACK; 0 is for ever", "14", 0, 31}
+/* clang-format on */
+
 /* The parse function of a type whose choices are all that it takes. */
 int parse_choice(const struct param *param, const char *word, union value *value);
 

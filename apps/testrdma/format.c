@@ -9,7 +9,21 @@
 #include <arpa/inet.h>
 
 #include "testrdma/format.h"
-#include "testrdma/session.h"
+
+char *
+escape(char *escaped, const char *text)
+{
+	char *end = escaped;
+
+	for (; *text != '\0'; text++) {
+		if (*text >= ' ' && *text <= '~' && *text != '\\')
+			*end++ = *text;
+		else
+			end += sprintf(end, "\\x%02x", (unsigned char)*text);
+	}
+	*end = '\0';
+	return escaped;
+}
 
 bool
 gid_is_ipv4(const union ibv_gid *gid)
@@ -132,4 +146,30 @@ print_resource_details(const struct prdma_res_info *info)
 		break;
 	}
 	putchar('\n');
+}
+
+void
+print_counter(const char *name, uint64_t value)
+{
+	printf("%-24s %" PRIu64 "\n", name, value);
+}
+
+int
+print_service(struct prdma_device *dev, enum prdma_res_type type,
+	      int (*read)(struct counters *, struct prdma_device *))
+{
+	struct prdma_res_info info;
+	struct counters counters;
+	uint64_t cursor = 0;
+
+	if (read(&counters, dev) < 0)
+		return -1;
+	while (prdma_res_next(dev, type, &cursor, &info, sizeof(info)) == 0) {
+		printf("%s %u:", prdma_res_type_str(type), info.id);
+		print_resource_details(&info);
+	}
+	for (unsigned int i = 0; i < counters.count; i++)
+		print_counter(counters.stats[i].name, counters.stats[i].value);
+	counters_free(&counters);
+	return 0;
 }

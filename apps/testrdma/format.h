@@ -11,6 +11,14 @@
 
 #include <prdma.h>
 
+#include "common/counters.h"
+
+/* Room for the escaped form of a text of the given size. */
+#define ESCAPED_SIZE(size) (4 * (size))
+
+/* Spells backslashes and all that is not printable ASCII as \xNN. Returns @escaped. */
+char *escape(char *escaped, const char *text);
+
 bool gid_is_ipv4(const union ibv_gid *gid);
 
 /* Writes a GID as the IPv4 or IPv6 address that it stands for. Returns @text. */
@@ -26,6 +34,12 @@ const char *format_sockaddr(char text[SOCKADDR_TEXT_SIZE], const struct sockaddr
 
 /* Ends a line with what is particular to an object's type, after a space. */
 void print_resource_details(const struct prdma_res_info *info);
+
+void print_counter(const char *name, uint64_t value);
+
+/* Lists the objects of the MAD layer or of the connection manager, and then its counters. */
+int print_service(struct prdma_device *dev, enum prdma_res_type type,
+		  int (*read)(struct counters *, struct prdma_device *));
 
 static inline unsigned int
 mtu_in_bytes(enum ibv_mtu mtu)

@@ -12,6 +12,7 @@
 
 #include "common/failure.h"
 #include "testrdma/connection.h"
+#include "testrdma/format.h"
 #include "testrdma/lanes.h"
 #include "testrdma/session.h"
 
@@ -96,21 +97,6 @@ session_read_byte(int fd)
 	}
 	errno = EINTR;
 	return -1;
-}
-
-char *
-escape(char *escaped, const char *text)
-{
-	char *end = escaped;
-
-	for (; *text != '\0'; text++) {
-		if (*text >= ' ' && *text <= '~' && *text != '\\')
-			*end++ = *text;
-		else
-			end += sprintf(end, "\\x%02x", (unsigned char)*text);
-	}
-	*end = '\0';
-	return escaped;
 }
 
 void

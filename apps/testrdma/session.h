@@ -32,12 +32,6 @@ bool session_wait_until(double deadline);
 /* Returns the next byte, or -1 with errno: 0 at the end of the input, and EINTR for a signal. */
 int session_read_byte(int fd);
 
-/* Room for the escaped form of a text of the given size. */
-#define ESCAPED_SIZE(size) (4 * (size))
-
-/* Spells backslashes and all that is not printable ASCII as \xNN. Returns @escaped. */
-char *escape(char *escaped, const char *text);
-
 /* Prints "WHERE: REASON" for the thread's failure, escaped because it may quote any input. */
 void session_report(const char *where);
 
