@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +51,18 @@ parse_real(const char *what, const char *text, double least, double most, double
 	return 0;
 }
 
+/* getopt leaves optind at a word of letters until it takes the last, as in a mistyped "-pcap". */
+static bool
+stopped_inside(const char *word)
+{
+	const char *letter;
+
+	if (optopt == 0 || optopt > UCHAR_MAX || word == NULL || word[0] != '-' || word[1] == '-')
+		return false;
+	letter = strchr(word + 1, optopt);
+	return letter != NULL && letter[1] != '\0';
+}
+
 int
 fail_option(int result, char *const *argv)
 {
@@ -56,7 +70,9 @@ fail_option(int result, char *const *argv)
 
 	if (result == ':')
 		return fail("%s needs a value: see --help", word);
-	if (optopt != 0 && strncmp(word, "--", 2) != 0)
-		return fail("unknown option -%c: see --help", optopt);
+	if (stopped_inside(argv[optind]))
+		word = argv[optind];
+	else if (optopt != 0 && strncmp(word, "--", 2) == 0)
+		return fail("%.*s takes no value: see --help", (int)strcspn(word, "="), word);
 	return fail("unknown option %s: see --help", word);
 }

@@ -128,6 +128,10 @@ def start_up_errors() -> None:
     for argv, reason in [
         (testrdma(), "no device: give --dev"),
         (testrdma("--ring-pair", "--colour"), "unknown option --colour"),
+        (testrdma("-ring-pair"), "unknown option -ring-pair:"),
+        (testrdma("--ring-pair=2", "-interactive"), "unknown option -interactive:"),
+        (testrdma("--ring-pair=2", "-x"), "unknown option -x:"),
+        (testrdma("--ring-pair", "--interactive=yes"), "--interactive takes no value"),
         (testrdma("--ring-pair=99"), "from 1 to 16"),
         (testrdma("--ring-pair", "--cmdline-file", "absent"), "cannot open absent"),
         (testrdma("--ring-pair", "--cmdline-file", "."), "Is a directory"),
