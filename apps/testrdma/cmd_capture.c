@@ -22,7 +22,7 @@ struct recording {
 };
 
 /* In the order of device_at(). */
-static struct recording recordings[RTE_MAX_ETHPORTS];
+static struct recording recordings[MAX_DEVICES];
 
 static struct recording *
 recording_of(const struct prdma_device *dev)

@@ -6,8 +6,7 @@
 #include "common/failure.h"
 #include "common/ring_pair.h"
 
-/* Each takes an ethdev, so there cannot be more. */
-static struct prdma_device *devices[RTE_MAX_ETHPORTS];
+static struct prdma_device *devices[MAX_DEVICES];
 static unsigned int device_count;
 static struct ring_pair pair;
 

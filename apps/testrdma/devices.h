@@ -7,7 +7,13 @@
 
 /* The devices that the options ask for. They last as long as the program. */
 
+#include <rte_config.h>
+
 #include <prdma.h>
+
+/* As many as there can be ethdevs, though a device on a fabric takes none; and the ring pair. */
+#define MAX_ADDED_DEVICES RTE_MAX_ETHPORTS
+#define MAX_DEVICES (MAX_ADDED_DEVICES + 2)
 
 int devices_add(const char *devargs);
 int devices_add_ring_pair(unsigned int lanes);

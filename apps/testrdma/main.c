@@ -32,7 +32,7 @@
 #define EXIT_BY_SIGNAL 128
 
 struct options {
-	const char *devargs[RTE_MAX_ETHPORTS];
+	const char *devargs[MAX_ADDED_DEVICES];
 	unsigned int devargs_count;
 	uint64_t ring_lanes; /* 0 without a ring pair */
 	const char *script;

@@ -146,6 +146,18 @@ def start_up_errors() -> None:
 
 
 @case
+def as_many_devices_as_may_be_given() -> None:
+    # A device on a fabric takes no ethdev, so DPDK's limit on those does not bound them.
+    devices = [f"--dev=fabric=test-{os.getpid()},mad=0"] * 100
+    refusal = run(testrdma(*devices), status=1).stderr
+    most = int(expect(r"--dev may be given (\d+) times at most", refusal)[1])
+    commands = f"show devices\nstart capture prdma{most - 1} last\n"
+    output = run(testrdma("--ring-pair", *devices[:most]), stdin=commands).stdout
+    assert len(re.findall(r"^\w+ .* up ", output, re.MULTILINE)) == most + 2
+    expect(f"^prdma{most - 1}: capture ended", output)
+
+
+@case
 def every_address_can_be_used() -> None:
     # Without a connection manager, the first QP is 17.
     device = "port=net_ring0,addr=192.0.2.1/24,addr=2001:db8::1/64,addr=2001:db8::2/64,mad=0"
