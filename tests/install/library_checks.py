@@ -61,7 +61,7 @@ def headers_stand_alone(copy):
 def build_example(copy, name, *options):
     """With clang, since Debian's gcc would pass --as-needed whether prdma.pc does or not."""
     for file in "echo.h", f"{name}.c":
-        shutil.copy(TOP / "examples" / file, ".")
+        shutil.copy(copy.prefix / "share/doc/prdma/examples" / file, ".")
     output_of("clang", "-o", name, f"{name}.c", *copy.pkg_config("--cflags", "--libs", *options))
 
 
