@@ -82,24 +82,26 @@ explain_command(const struct command *command)
 static int
 help(const struct args *args)
 {
-	const char *word = arg(args, "WORD").text;
-	size_t length = strlen(word);
+	char start[COMMAND_MAX_LENGTH + 1];
 	bool found = false;
+	size_t length;
 
-	if (length == 0) {
+	if (!arg_given(args, "WORD")) {
 		list_commands();
 		return 0;
 	}
+	length = snprintf(start, sizeof(start), "%s%s%s", arg(args, "WORD").text,
+			  arg_given(args, "NEXT") ? " " : "", arg(args, "NEXT").text);
 	FOREACH_COMMAND(command) {
-		if (strcspn(command->words, " ") != length ||
-		    memcmp(command->words, word, length) != 0)
+		if (strncmp(command->words, start, length) != 0 ||
+		    (command->words[length] != ' ' && command->words[length] != '\0'))
 			continue;
 		if (found)
 			putchar('\n');
 		explain_command(command);
 		found = true;
 	}
-	return found ? 0 : fail("no command starts with \"%s\": see \"help\"", word);
+	return found ? 0 : fail("no command starts with \"%s\": see \"help\"", start);
 }
 
 static int
@@ -123,6 +125,7 @@ quit(const struct args *args __rte_unused)
 static const struct command commands[] = {
 	{"help", help, "List the commands, or explain some", {
 		{"WORD", &text_type, "the first word of a command", ""},
+		{"NEXT", &text_type, "its second word", ""},
 	}},
 	{"sleep", sleep_for, "Let time pass, while the lanes are polled", {
 		{"SECONDS", &real_type, "how long", .most = 1e6},

@@ -119,10 +119,12 @@ count_eal_arguments(int argc, char **argv)
 {
 	int count = 1;
 
-	if (argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0))
-		return count - 1;
 	while (count < argc && strcmp(argv[count], "--") != 0)
 		count++;
+	/* Whoever asks for help need not know about "--" yet. */
+	if (count == argc && argc > 1 &&
+	    (strcmp(argv[argc - 1], "--help") == 0 || strcmp(argv[argc - 1], "-h") == 0))
+		return argc - 2;
 	return count;
 }
 

@@ -19,6 +19,7 @@ from harness import (
     main,
     observed,
     prdma_json,
+    program,
     run,
     serial_case,
     testrdma,
@@ -62,6 +63,14 @@ def tour() -> None:
 
 
 @case
+def help_is_given_however_it_is_asked_for() -> None:
+    expect("^Usage: ", run([program("testrdma"), "--no-huge", "--help"]).stdout)
+    output = run(script("help show device\nhelp connect\n")).stdout
+    assert re.findall(r"^\w+ \w+", output, re.MULTILINE) == [
+        "show device", "connect local", "connect remote", "connect ADDRESS"]
+
+
+@case
 def file_variants() -> None:
     text = "# two QPs\n\n" + PAIR
     for variant in [
@@ -86,6 +95,7 @@ def bad_lines() -> None:
     for line, reason in [
         (b"frobnicate", 'unknown command "frobnicate"'),
         (b"show nothing", 'unknown command "show nothing": see "help show"'),
+        (b"help show dev", 'no command starts with "show dev"'),
         (b"show qp", "QP is missing"),
         (b"show qp c", 'no QP is called "c"'),
         (b"show port eth0", "choose from ring0, ring1"),
