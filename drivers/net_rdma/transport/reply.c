@@ -94,6 +94,13 @@ reply_again(struct net_qp *qp, const struct packet *request, uint32_t packets)
 		if (reply->kind != (request->flags & GETS_REPLY) ||
 		    packets > reply->packets - skipped)
 			break;
+		/* A refused repeat spares the QP, so it must not be a way to try out keys. */
+		if (reply->kind == IS_READ &&
+		    rte_be_to_cpu_32(((const struct reth *)request->extension)->rkey) !=
+			    reply->unread.lkey) {
+			lane_count(qp->lane, qp_note_drop(qp, STAT_DROP_ACCESS_DENIED));
+			return NULL;
+		}
 		reply->next_psn = request->psn;
 		reply->owed = true;
 		reply->at_start = true;

@@ -113,6 +113,23 @@ Test(responder, a_repeated_read_is_served_from_where_it_asks)
 	cr_assert_eq(endpoint_state(a), IBV_QPS_RTS);
 }
 
+Test(responder, a_repeated_read_cannot_change_its_key)
+{
+	struct prdma_mr *other =
+		prdma_reg_mr(a->node->pd, a->memory, BUFFER_SIZE, IBV_ACCESS_REMOTE_READ);
+	const uint32_t keys[] = {prdma_mr_rkey(other), ~a->key};
+
+	script_send(OP_READ, P, HERE(0), 8);
+	expect_packet(OP_READ_RESPONSE_ONLY, P);
+	for (size_t i = 0; i < RTE_DIM(keys); i++)
+		script_send(OP_READ, P, .addr = (uintptr_t)a->memory, .rkey = keys[i], 8);
+	expect_silence();
+	expect_stat(a->node, "drop_access_denied", RTE_DIM(keys));
+	script_send(OP_READ, P, HERE(0), 8);
+	expect_packet(OP_READ_RESPONSE_ONLY, P);
+	cr_assert_eq(prdma_dereg_mr(other), 0);
+}
+
 Test(responder, an_ack_waits_for_the_responses_before_it)
 {
 	queue(&(struct script_packet){OP_READ, P, HERE(0), 40 * 1024});
