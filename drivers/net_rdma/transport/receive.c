@@ -129,7 +129,7 @@ receive_multicast(struct lane *lane, struct frame *frame, const struct packet *p
 	enum net_stat damage;
 
 	if (group == NULL || group->attached == 0 || pkt->bth->opcode == OPCODE_CNP ||
-	    ip_is_ipv4(&to) == packet_is_ipv6(pkt) ||
+	    !netif_takes_frame(&lane->port->netif, pkt) || ip_is_ipv4(&to) == packet_is_ipv6(pkt) ||
 	    netif_first_address(&lane->port->netif, ip_is_ipv4(&to), pkt->vlan) == NULL)
 		return true_cause(lane, pkt, STAT_DROP_NO_QP);
 	if (lane->queue != 0 && (frame->flags & FRAME_HANDED_OVER) == 0)

@@ -158,6 +158,9 @@ Test(multicast, what_is_not_for_a_member_is_counted, .init = start)
 	expect_dropped(group_frame("192.0.2.2", "192.0.2.1", TEST_QKEY), "drop_no_qp");
 	expect_dropped(group_frame("192.0.2.2", GROUP4, 7), "drop_bad_qkey");
 	frame = group_frame("192.0.2.2", GROUP4, TEST_QKEY);
+	memset(frame->bytes, 0x42, RTE_ETHER_ADDR_LEN); /* another host's */
+	expect_dropped(frame, "drop_not_ours");
+	frame = group_frame("192.0.2.2", GROUP4, TEST_QKEY);
 	frame->bytes[frame->len - 1] ^= 1;
 	expect_dropped(frame, "drop_bad_icrc");
 	leave(a, GROUP4);
