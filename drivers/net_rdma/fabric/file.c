@@ -200,6 +200,19 @@ close_descriptor(struct fabric *fabric)
 	fabric->fd = -1;
 }
 
+/* A program may print after closing its standard output, and that would land in the file. */
+static int
+open_above_stderr(const char *path)
+{
+	int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR), moved;
+
+	if (fd < 0 || fd > STDERR_FILENO)
+		return fd;
+	moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(fd);
+	return moved;
+}
+
 static int
 open_descriptor(struct fabric *fabric)
 {
@@ -207,8 +220,7 @@ open_descriptor(struct fabric *fabric)
 	int error;
 
 	lock_open_files();
-	fabric->fd =
-		open(fabric->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	fabric->fd = open_above_stderr(fabric->path);
 	error = errno;
 	if (fabric->fd >= 0)
 		LIST_INSERT_HEAD(&open_files, fabric, in_process);
