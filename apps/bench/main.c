@@ -226,7 +226,7 @@ main(int argc, char **argv)
 	if (start_eal(&bench, &options) < 0)
 		return failure_report();
 
-	status = run(&bench, &options) < 0 ? failure_report() : EXIT_SUCCESS;
+	status = run(&bench, &options) < 0 || check_output() < 0 ? failure_report() : EXIT_SUCCESS;
 	passing_close();
 	for (enum wire_kind kind = 0; kind < WIRE_KINDS; kind++)
 		wire_close(&bench.wires[kind], kind);

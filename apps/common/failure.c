@@ -25,6 +25,14 @@ fail(const char *format, ...)
 	return -1;
 }
 
+int
+check_output(void)
+{
+	if (fflush(stdout) != 0)
+		return fail("cannot write the output: %s", strerror(errno));
+	return ferror(stdout) ? fail("cannot write the output: part of it was lost") : 0;
+}
+
 const char *
 failure_reason(void)
 {

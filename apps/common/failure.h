@@ -27,6 +27,9 @@ check_prdma(int result)
 	return result < 0 ? fail_as_prdma() : 0;
 }
 
+/* Flushes the standard output, and fails if any of it was lost. */
+int check_output(void);
+
 const char *failure_reason(void);
 
 /* Prints "PROGRAM: REASON" and returns the exit status for it. */

@@ -196,7 +196,7 @@ main(int argc, char **argv)
 	if (private_eal_init() < 0)
 		return failure_report();
 
-	status = run(&demo) < 0 ? failure_report() : EXIT_SUCCESS;
+	status = run(&demo) < 0 || check_output() < 0 ? failure_report() : EXIT_SUCCESS;
 	loopback_close(&demo.loopback);
 	rte_eal_cleanup();
 	return status;

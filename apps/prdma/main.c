@@ -4,7 +4,6 @@
 
 /* prdma: shows and steers what is inside running prdma processes, as rdma(8) does for a kernel. */
 
-#include <errno.h>
 #include <getopt.h>
 #include <limits.h>
 #include <locale.h>
@@ -159,8 +158,8 @@ main(int argc, char **argv)
 	result = parse_command_line(argc, argv);
 	if (result == 0)
 		result = args_dispatch(&(struct args){.words = argv + optind}, &root);
-	if (result == 0 && (fflush(stdout) != 0 || ferror(stdout)))
-		result = fail("cannot write the output: %s", strerror(errno));
+	if (result == 0)
+		result = check_output();
 	if (result == 0)
 		return EXIT_SUCCESS;
 	output_notice("%s", failure_reason());

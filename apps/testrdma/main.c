@@ -224,7 +224,7 @@ main(int argc, char **argv)
 	session_catch_signals();
 
 	status = start(&options) < 0 ? failure_report() : take_commands(&options);
-	if (captures_stop() < 0)
+	if (captures_stop() < 0 || check_output() < 0)
 		status = failure_report();
 	stop();
 	close_eal();

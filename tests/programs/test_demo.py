@@ -90,4 +90,10 @@ def refuses_bad_options() -> None:
         expect_refusal([program("demo"), *options], reason)
 
 
+@case
+def lost_output_is_a_failure() -> None:
+    expect_refusal(["sh", "-c", '"$@" >/dev/full', "sh", program("demo"), "--seconds", "0.01"],
+                   "cannot write the output")
+
+
 main()
