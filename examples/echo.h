@@ -50,7 +50,8 @@ parse_address(const char *address, const char *port)
 	const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
 	struct addrinfo *found;
 
-	if (getaddrinfo(address, port, &hints, &found) != 0)
+	/* glibc would wrap a port that is too large. */
+	if (getaddrinfo(address, port, &hints, &found) != 0 || strtoul(port, NULL, 10) > UINT16_MAX)
 		rte_exit(EXIT_FAILURE, "%s and %s are not an IP address and a port\n", address,
 			 port);
 	return found->ai_addr;
