@@ -8,9 +8,9 @@
 /*
  * What runs above the verbs and beside the program: the MAD layer and the connection manager.
  *
- * They have no thread. The driver runs them after a poll of lane 0, when they are due, and one lock
- * guards all of them. It is recursive, so that a callback may call back, and comes before any
- * object's lock. A lane only ever tries it.
+ * They have no thread. The driver runs them after a poll of any port's first lane, when they are
+ * due, and one lock guards all of them. It is recursive, so that a callback may call back, and
+ * comes before any object's lock. A lane only ever tries it.
  */
 
 #include <pthread.h>
@@ -22,7 +22,7 @@
 struct prdma_device;
 
 struct services {
-	_Atomic uint64_t due; /* read by each poll of lane 0 */
+	_Atomic uint64_t due; /* read by each of those polls */
 	pthread_mutex_t lock;
 	bool running;
 	struct timer_set timers; /* whose owner is the device */
