@@ -74,14 +74,15 @@ record_at(const struct ring_end *end, uint32_t offset)
 	return (uint16_t *)(end->data + offset);
 }
 
+/* The next frame is likely to be as long as this one, whose record takes "size". */
 static inline void
-ring_write_ahead(struct ring_writer *writer)
+ring_write_ahead(struct ring_writer *writer, uint32_t size)
 {
 	const struct ring_end *end = &writer->end;
 	uint32_t free_end = end->at < writer->known_tail ? writer->known_tail : end->size;
 	uint32_t at = RTE_MAX(writer->asked, end->at);
 
-	for (; at < RTE_MIN(end->at + RING_WRITE_AHEAD, free_end); at += FABRIC_LINE)
+	for (; at < RTE_MIN(end->at + size + RING_WRITE_AHEAD, free_end); at += FABRIC_LINE)
 		__builtin_prefetch(end->data + at, 1);
 	writer->asked = at;
 }
@@ -107,7 +108,7 @@ ring_place(struct ring_writer *writer, uint32_t len)
 	record = record_at(end, end->at);
 	*record = len;
 	end->at += size;
-	ring_write_ahead(writer);
+	ring_write_ahead(writer, size);
 	return (uint8_t *)(record + 1);
 }
 
