@@ -10,7 +10,7 @@ import shutil
 import struct
 from pathlib import Path
 
-from harness import CPUS, HERE, case, converse, expect, main, program, run, serial_case, tool
+from harness import CPUS, HERE, case, converse, expect, main, program, run, serial_case, skip, tool
 from launcher import free_port, launched, rest_of, run_pair, user_prdma, wait_for_tcp, wait_until
 
 
@@ -133,6 +133,8 @@ def every_exit_completes_the_capture_and_removes_the_socket():
 
 @case
 def a_handler_may_exit_from_inside_the_allocator():
+    if "GCOV_ERROR_FILE" in os.environ:
+        skip("gcov allocates as it writes its counts at exit")
     with visitor() as app:
         app.type("signal\n")
         app.expect_exit()
