@@ -21,7 +21,6 @@ const uint8_t icrc_ipv6_mask[ICRC_MASK_SIZE] __rte_cache_aligned = {
 	[40 + 6] = 0xff, 0xff,              /* UDP checksum */
 	[40 + 8 + 4] = 0xff,                /* the BTH's FECN, BECN and reserved bits */
 };
-/* clang-format on */
 
 const struct icrc_kernel *const icrc_kernels[] = {
 #ifdef RTE_ARCH_X86_64
@@ -34,6 +33,7 @@ const struct icrc_kernel *const icrc_kernels[] = {
 	&icrc_portable_kernel,
 	NULL,
 };
+/* clang-format on */
 
 const struct icrc_kernel *
 icrc_best_kernel(void)

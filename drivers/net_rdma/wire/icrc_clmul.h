@@ -180,7 +180,7 @@ static KERNEL_INLINE uint32_t
 add_vectors(uint32_t crc, struct icrc_stream stream, size_t len)
 {
 	return likely(len <= LONGEST_SHORT) ? add_short(crc, stream, len) :
-						  add_long(crc, stream, len);
+					      add_long(crc, stream, len);
 }
 
 static KERNEL_INLINE uint32_t
