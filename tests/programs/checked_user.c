@@ -27,6 +27,8 @@
 
 #include <rdma/rdma_cma.h>
 
+#include "qp_states.h"
+
 #define CHECK(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
 
 enum {
@@ -90,13 +92,6 @@ close_end(struct end *end)
 static void
 connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 {
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-	};
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qp_access_flags = ACCESS,
@@ -112,8 +107,7 @@ connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 	};
 
 	CHECK(ibv_query_gid(qp->context, 1, 0, &attr.ah_attr.grh.dgid) == 0);
-	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-		CHECK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
+	CHECK(move_qp_to_rts(qp, attr) == 0);
 }
 
 static void

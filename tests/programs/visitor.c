@@ -25,6 +25,8 @@
 
 #include <infiniband/verbs.h>
 
+#include "qp_states.h"
+
 #define MUST(condition)                           \
 	do {                                      \
 		if (!(condition))                 \
@@ -80,13 +82,6 @@ show_event(struct ibv_context *context)
 static void
 connect_to_itself(struct ibv_qp *qp)
 {
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-	};
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
@@ -96,8 +91,7 @@ connect_to_itself(struct ibv_qp *qp)
 	};
 
 	MUST(ibv_query_gid(qp->context, 1, 0, &attr.ah_attr.grh.dgid) == 0);
-	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-		MUST(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
+	MUST(move_qp_to_rts(qp, attr) == 0);
 }
 
 static void

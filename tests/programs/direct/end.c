@@ -16,6 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../qp_states.h"
 #include "end.h"
 
 struct ibv_context *context;
@@ -115,13 +116,6 @@ end_create(struct end *end, struct ibv_comp_channel *channel, int cq_size)
 void
 end_connect(struct end *end, struct card peer, struct retries retries)
 {
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-	};
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qp_access_flags = END_ACCESS,
@@ -141,8 +135,7 @@ end_connect(struct end *end, struct card peer, struct retries retries)
 
 	end->peer = peer;
 	CHECK(ibv_query_gid(context, 1, 0, &attr.ah_attr.grh.dgid) == 0);
-	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-		CHECK(ibv_modify_qp(end->qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
+	CHECK(move_qp_to_rts(end->qp, attr) == 0);
 }
 
 void

@@ -2,7 +2,19 @@
 # Copyright(c) 2026 The prdma authors
 
 # Ordinary programs of libibverbs, for test_run_direct.py.
-foreach name : ['cases', 'stress']
-    preload_users += executable('direct-' + name, name + '.c', 'end.c',
+direct_families = files(
+        'counters.c',
+        'dead.c',
+        'errors.c',
+        'events.c',
+        'long_copies.c',
+        'mid_copy.c',
+        'placement.c',
+        'stopped.c',
+)
+direct_end = static_library('direct-end', 'end.c', dependencies: dependency('libibverbs'))
+foreach name, sources : {'cases': ['cases.c', 'rig.c', direct_families], 'stress': ['stress.c']}
+    preload_users += executable('direct-' + name, sources,
+            link_with: direct_end,
             dependencies: [dependency('libibverbs'), threads])
 endforeach

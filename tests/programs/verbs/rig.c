@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../qp_states.h"
 #include "rig.h"
 
 struct rig rig;
@@ -35,13 +36,6 @@ rig_open(void)
 void
 rig_connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 {
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-				IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-	};
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qp_access_flags = RIG_ACCESS,
@@ -54,8 +48,7 @@ rig_connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 		.retry_cnt = 7,
 	};
 
-	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-		CHECK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
+	CHECK(move_qp_to_rts(qp, attr) == 0);
 	CHECK(qp->state == IBV_QPS_RTS);
 }
 
