@@ -77,13 +77,19 @@ foreach name : ['allocator', 'idle']
             include_directories: app_includes,
             dependencies: [dependency('libibverbs'), threads])
 endforeach
-foreach name : ['pingpong', 'threads']
-    plain_benches += executable('prdma-bench-' + name, 'bench' / name + '.c', 'bench/plain_pair.c',
+foreach name : ['all_to_all', 'dm', 'pingpong', 'reconnect', 'register', 'sends', 'threads']
+    plain_benches += executable('prdma-bench-' + name.replace('_', '-'),
+            'bench' / name + '.c', 'bench/plain_pair.c',
             include_directories: app_includes,
             link_with: app_common,
-            dependencies: [dependency('libibverbs'), threads,
+            dependencies: [dependency('libibverbs'), dependency('librdmacm'), threads,
                     dpdk.partial_dependency(compile_args: true)])
 endforeach
+mpi = dependency('ompi-c', required: false, include_type: 'system')
+if mpi.found()
+    plain_benches += executable('prdma-bench-allreduce', 'bench/allreduce.c', dependencies: mpi)
+endif
+alias_target('plain-benches', plain_benches)
 
 # The sample is for copying, so it uses nothing else of this directory.
 prdma_pipeline = executable('prdma-pipeline',

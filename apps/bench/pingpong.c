@@ -9,7 +9,6 @@
 
 #include <err.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +16,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "bench/plain.h"
 #include "bench/plain_pair.h"
 #include "common/clock.h"
 #include "common/failure.h"
@@ -25,7 +25,6 @@
 
 #define LAST_MESSAGE UINT64_MAX
 #define WARM_UP_SHARE 0.1
-#define EXIT_SKIPPED 77
 
 struct way {
 	const char *name;
@@ -34,6 +33,8 @@ struct way {
 	uint64_t (*receive)(uint64_t due);
 };
 
+static enum plain_kind kind;
+static bool spins;
 static struct plain_qp end;
 /* In the QP's buffer. An answer shows that the message before it has left. */
 static struct {
@@ -43,7 +44,7 @@ static struct {
 static void
 channel_set_up(void)
 {
-	plain_qp_create(&end, true);
+	plain_qp_create(&end, kind, plain_cq_create(1, !spins));
 	slots = end.buffer;
 	plain_qp_post_recv(&end, &slots->in, sizeof(slots->in));
 	plain_qp_connect_to_peer(&end);
@@ -61,7 +62,7 @@ channel_receive(uint64_t due __rte_unused)
 {
 	uint64_t count;
 
-	while (plain_qp_wait(&end) != IBV_WC_RECV)
+	while (plain_cq_wait(end.cq).opcode != IBV_WC_RECV)
 		continue;
 	count = slots->in;
 	plain_qp_post_recv(&end, &slots->in, sizeof(slots->in));
@@ -127,23 +128,6 @@ static const struct way ways[] = {
 };
 
 static void
-pin(bool to_last)
-{
-	cpu_set_t cpus;
-	int chosen = -1;
-
-	if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
-		err(EXIT_FAILURE, "cannot list the CPUs");
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &cpus) && (to_last || chosen < 0))
-			chosen = cpu;
-	CPU_ZERO(&cpus);
-	CPU_SET(chosen, &cpus);
-	if (sched_setaffinity(0, sizeof(cpus), &cpus) != 0)
-		err(EXIT_FAILURE, "cannot move to CPU %d", chosen);
-}
-
-static void
 trip(const struct way *way, uint64_t count)
 {
 	uint64_t answer;
@@ -194,10 +178,12 @@ int
 main(int argc, char **argv)
 {
 	const struct way *way = ways;
-	const char *name = way->name;
+	const char *name = way->name, *kind_name = "rc";
 	double seconds = 1;
 	const struct setting settings[] = {
 		{"--way", .text = &name},
+		{"--qp", .text = &kind_name},
+		{"--spin", .flag = &spins},
 		{"--seconds", .real = {&seconds, 0.001, 1000}},
 		{0},
 	};
@@ -209,8 +195,9 @@ main(int argc, char **argv)
 		if (++way == ways + RTE_DIM(ways))
 			errx(EXIT_FAILURE, "--way must be channel, socket or cma");
 
+	kind = plain_kind_named(kind_name);
 	is_child = peer_fork();
-	pin(is_child);
+	peer_pin(is_child);
 	if (way->set_up != NULL)
 		way->set_up();
 	if (is_child)

@@ -7,6 +7,8 @@
 
 /* What the benchmark's programs share that needs neither DPDK nor libprdma. */
 
+#include <err.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,24 @@
 #include <infiniband/verbs.h>
 
 #include "common/clock.h"
+
+/* With this status, compare.py skips the row. */
+#define EXIT_SKIPPED 77
+
+static inline void *
+made(void *object, const char *what)
+{
+	if (object == NULL)
+		err(EXIT_FAILURE, "cannot %s", what);
+	return object;
+}
+
+static inline void
+check(int error, const char *what)
+{
+	if (error != 0)
+		errx(EXIT_FAILURE, "cannot %s: %s", what, strerror(error > 0 ? error : errno));
+}
 
 /* A line of /proc/self/status, or 0 without it. */
 static inline unsigned long

@@ -45,9 +45,9 @@ write_and_read_back(struct plain_qp *end, uint64_t round)
 		written[i] = ((uint64_t)end->local.qp_num << 40) + round * MESSAGE_WORDS + i;
 	plain_qp_post(end, IBV_WR_RDMA_WRITE, written, size);
 	plain_qp_post(end, IBV_WR_RDMA_READ, read_back, size);
-	if (plain_qp_wait(end) != IBV_WC_RDMA_WRITE)
+	if (plain_cq_wait(end->cq).opcode != IBV_WC_RDMA_WRITE)
 		errx(EXIT_FAILURE, "the first completion is not the WRITE's");
-	if (plain_qp_wait(end) != IBV_WC_RDMA_READ)
+	if (plain_cq_wait(end->cq).opcode != IBV_WC_RDMA_READ)
 		errx(EXIT_FAILURE, "the second completion is not the READ's");
 	if (memcmp(written, read_back, size) != 0)
 		errx(EXIT_FAILURE, "a READ did not return what was written");
@@ -97,7 +97,7 @@ connect_within_process(struct plain_qp *end)
 {
 	struct plain_qp target;
 
-	plain_qp_create(&target, false);
+	plain_qp_create(&target, PLAIN_RC, plain_cq_create(1, false));
 	plain_qp_connect(&target, &end->local);
 	plain_qp_connect(end, &target.local);
 }
@@ -120,7 +120,8 @@ main(int argc, char **argv)
 		return failure_report();
 	is_target = !one_process && peer_fork();
 	for (unsigned int i = 0; i < threads; i++) {
-		plain_qp_create(&workers[i].end, asleep && !is_target);
+		plain_qp_create(&workers[i].end, PLAIN_RC,
+				plain_cq_create(1, asleep && !is_target));
 		if (one_process)
 			connect_within_process(&workers[i].end);
 		else

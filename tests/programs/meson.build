@@ -13,7 +13,6 @@ programs += [prdma_preload, prdma_engine, prdma_serve, plain_benches]
 programs += [prdma_pipeline, prdma_collector]
 preload_users = []
 preload_users += executable('visitor', 'visitor.c', dependencies: dependency('libibverbs'))
-mpi = dependency('ompi-c', required: false, include_type: 'system')
 if mpi.found()
     programs += executable('allreduce', 'allreduce.c', dependencies: mpi)
 endif

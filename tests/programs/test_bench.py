@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import (CPUS, HERE, case, expect, expect_refusal, lack, main, program, run,
+from harness import (CPUS, HERE, case, expect, expect_refusal, lack, main, prdma, program, run,
                      serial_case)
 
 QUICK = ["--pairs", "1", "--seconds", "0.01"]
@@ -140,10 +140,27 @@ def measures_our_own_programs_on_one_host() -> None:
         assert len(chosen["rows"]) == count
 
 
+@serial_case
+def measures_what_the_targets_leave_out() -> None:
+    names = ["all-to-all-16", "reg-mr-4k", "dereg-mr-4k", "connect-by-hand", "connect-by-cm"]
+    rows = json.loads(run(compare("--json", *QUICK, *names)).stdout)["rows"]
+    assert [row["name"] for row in rows] == names
+    for row in rows:
+        assert row["ratio"]["median"] == row["ours"]["median"] / row["baseline"]["median"] > 0
+        assert row["verdict"] == ""
+
+    queues = json.loads(run(compare("--json", "--ours-only", *QUICK, "ud-*", "srq-*")).stdout)
+    assert [row["ours"]["median"] > 0 for row in queues["rows"]] == [True] * 8
+    assert float(run(prdma("run", "--", program("bench-dm"), "--seconds=0.01")).stdout) > 0
+
+
 @case
 def the_plain_programs_refuse_bad_options() -> None:
     expect_refusal([program("bench-pingpong"), "--way=pipe"], "must be channel, socket or cma")
     expect_refusal([program("bench-threads"), "--threads=257"], "--threads must be .* to 256")
+    expect_refusal([program("bench-sends"), "--qp=uc"], "must be rc, srq or ud")
+    expect_refusal([program("bench-reconnect"), "--way=udp"], "must be hand, cm or tcp")
+    expect_refusal([program("bench-dm"), "--size=5000"], "must be a multiple of 4096")
 
 
 main()

@@ -27,7 +27,7 @@ from rows import NAMES, SECTIONS, SWEEPS
 
 DOC = Path(__file__).resolve().parents[3] / "doc"
 TOLERABLE_PERCENT = 10
-MEASURERS = {"run": measure.host_rows, "host": measure.host_rows, "process": measure.host_rows,
+MEASURERS = {**dict.fromkeys(("run", "host", "sweep", "process"), measure.host_rows),
              "guest": measure.guest_rows}
 
 

@@ -5,29 +5,35 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
 import programs
+import qemu
 import valkey
 from figures import Contender, Json, Sample, Unavailable, judge, skipped, spread
 from machines import PATIENCE_SECONDS, Guest, Host, output_of
-from rows import (CMA, NATIVE, OURS, RXE, SHARED_FILE, UCX_CMA, UCX_PUT, UCX_SHM, UCX_TCP, Row,
-                  Sweep)
+from rows import (CMA, DEVICE_MEMORY, NATIVE, OURS, RXE, SHARED_FILE, SHM, SOCKETS, TCP, UCX_CMA,
+                  UCX_PUT, UCX_SHM, UCX_TCP, Row, Sweep)
 
 NATIVE_PAIRS = 7
 PAIRS = 5
 # For the works that have many rows, or take long to start.
 FEW_PAIRS = 3
-# Debian's perftest sleeps for a second in each run, so the many rows of bandwidth have no trials.
-FIRST_GUESSES: dict[str, Sample] = {"Gb/s": {"value": 100}}
 # A process starts cold, so it runs for longer than prdma-bench does.
 PROGRAM_TIME_FACTOR = 2
 IDLE_TIME_FACTOR = 7
 SWEEP_TIME_FACTOR = 1 / 3
+# Left to itself, Open MPI would use shared memory each time.
+MPI_SETTINGS = {
+    OURS: "OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any "
+          "OMPI_MCA_btl=self UCX_TLS=rc_verbs,ud_verbs,self",
+    TCP: "OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self OMPI_MCA_btl_tcp_if_include=lo",
+    SHM: "OMPI_MCA_pml=ob1 OMPI_MCA_btl=vader,self",
+}
 
 
 @dataclass
@@ -119,12 +125,23 @@ def allocator_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
         yield judge(row, "M/s", ours, alone)
 
 
-def ping_pong(bench: Bench, cpus: str, launcher: list[str], way: str, legs: int = 1) -> Contender:
+def figures_of(argv: list[str], keys: Iterable[str] = ("value",)) -> Contender:
+    """For a program that prints one number for each key."""
+    return lambda: dict(zip(keys, map(float, output_of(argv).split()), strict=True))
+
+
+def plain(bench: Bench, cpus: str, launcher: list[str], name: str, *options: str) -> list[str]:
+    """The command of one of our own programs that need only libibverbs."""
+    return ["taskset", "-c", cpus, *launcher, str(bench.build / f"apps/prdma-bench-{name}"),
+            f"--seconds={bench.program_seconds}", *options]
+
+
+def ping_pong(bench: Bench, cpus: str, launcher: list[str], way: str, *options: str,
+              legs: int = 1) -> Contender:
     """With two legs, it gives the latency one way."""
-    argv = ["taskset", "-c", cpus, *launcher, str(bench.build / "apps/prdma-bench-pingpong"),
-            f"--way={way}", f"--seconds={bench.program_seconds}"]
-    return lambda: {key: float(word) / legs for key, word in
-                    zip(programs.PERCENTILES, output_of(argv).split(), strict=True)}
+    trips = figures_of(plain(bench, cpus, launcher, "pingpong", f"--way={way}", *options),
+                       programs.PERCENTILES)
+    return lambda: {key: value / legs for key, value in trips().items()}
 
 
 def asleep_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
@@ -136,14 +153,10 @@ def asleep_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
 
 def thread_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
     kind, waiting = rows[0].work.split("-")
-    argv = ["taskset", "-c", host.both_cpus, *host.launcher,
-            str(bench.build / "apps/prdma-bench-threads"), f"--seconds={bench.program_seconds}",
-            *["--one-process"] * (kind == "local"), *["--asleep"] * (waiting == "asleep")]
-
-    def make(name: str) -> Contender:
-        return lambda: {"value": float(output_of([*argv, f"--threads={name.split()[0]}"]))}
-
-    return take_turns(bench, rows, "k/s", make, FEW_PAIRS)
+    argv = plain(bench, host.both_cpus, host.launcher, "threads",
+                 *["--one-process"] * (kind == "local"), *["--asleep"] * (waiting == "asleep"))
+    return take_turns(bench, rows, "k/s",
+                      lambda name: figures_of([*argv, f"--threads={name.split()[0]}"]), FEW_PAIRS)
 
 
 def valkey_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
@@ -153,11 +166,13 @@ def valkey_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
 
 
 def perftest_contender(bench: Bench, host: Host, work: programs.Work, name: str) -> Contender:
-    seconds, guess = bench.program_seconds, FIRST_GUESSES.get(work.unit)
+    seconds, guess = bench.program_seconds, work.first_guess
     if name == NATIVE:
         return lambda: dict(bench.native(work.native, 1, seconds, "--ours-only")["ours"][0])
     if name == CMA:
         return ping_pong(bench, host.both_cpus, [], "cma", legs=2)
+    if name == DEVICE_MEMORY:
+        return figures_of(plain(bench, host.both_cpus, host.launcher, "dm", f"--size={work.size}"))
     ours = {OURS: work, "READ": replace(work, perftest="ib_read_bw"),
             "SEND": replace(work, perftest="ib_send_bw"),
             SHARED_FILE: replace(work, on_shared_file=True)}
@@ -167,8 +182,9 @@ def perftest_contender(bench: Bench, host: Host, work: programs.Work, name: str)
     # With "sm", UCX has the kernel copy a long message, which is not always the quicker way.
     choices = {UCX_TCP: ["tcp"], UCX_SHM: ["sm", "posix"] if work.unit == "Gb/s" else ["sm"],
                UCX_CMA: ["sm"], UCX_PUT: ["sm"]}
-    stream = "ucp_put_bw" if name == UCX_PUT else "tag_bw"
-    return programs.tuned(work, [programs.ucx(host, work, transports, bench.scratch, stream)
+    if name == UCX_PUT:
+        work = replace(work, ucx_test="ucp_put_bw")
+    return programs.tuned(work, [programs.ucx(host, work, transports, bench.scratch)
                                  for transports in choices[name]], seconds, guess)
 
 
@@ -177,12 +193,71 @@ def perftest_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
     programs.verify_path(host, host.launcher, host.address)
     return take_turns(bench, rows, work.unit,
                       lambda name: perftest_contender(bench, host, work, name),
-                      FEW_PAIRS if work.unit == "Gb/s" else PAIRS)
+                      FEW_PAIRS if work.first_guess else PAIRS)
+
+
+def queue_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    work, spin = programs.WORKS[rows[0].work], ["--spin"] * rows[0].work.endswith("spinning")
+
+    def make(name: str) -> Contender:
+        if name == UCX_SHM:
+            return perftest_contender(bench, host, work, name)
+        if name == SOCKETS:
+            return ping_pong(bench, host.both_cpus, [], "socket", legs=2)
+        options = [f"--qp={name}", *spin]
+        if work.is_latency:
+            return ping_pong(bench, host.both_cpus, host.launcher, "channel", *options, legs=2)
+        return figures_of(plain(bench, host.both_cpus, host.launcher, "sends", *options))
+
+    return take_turns(bench, rows, work.unit, make, FEW_PAIRS)
+
+
+def process_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    count = f"--{rows[0].work.replace('-', '=')}"
+    return take_turns(bench, rows, "k/s", lambda name: figures_of(
+        plain(bench, host.both_cpus, host.launcher, "all-to-all", count) if name == OURS else
+        plain(bench, host.both_cpus, [], "all-to-all", count, "--sockets")), FEW_PAIRS)
+
+
+def allreduce_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    program = str(bench.build / "apps/prdma-bench-allreduce")
+    host.need("mpirun", "openmpi-bin")
+    host.need(program, "libopenmpi-dev")
+
+    def make(name: str) -> Contender:
+        rank = [*host.launcher * (name == OURS), program, str(bench.program_seconds)]
+        return figures_of(["env", *MPI_SETTINGS[name].split(), "mpirun", "--allow-run-as-root",
+                           "--bind-to", "none", "--host", "localhost:2",
+                           "-n", "1", "taskset", "-c", host.client_cpu, *rank, ":",
+                           "-n", "1", "taskset", "-c", host.server_cpu, *rank], ("8", "1m"))
+
+    return take_turns(bench, rows, "us", make, FEW_PAIRS)
+
+
+def migration_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    return take_turns(bench, rows, "Gb/s",
+                      lambda name: qemu.contender(host, bench.scratch, name == OURS), FEW_PAIRS)
+
+
+def register_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    size = f"--size={rows[0].work.split('-')[1].upper()}"
+    return take_turns(bench, rows, "us", lambda name: figures_of(
+        plain(bench, host.client_cpu, host.launcher, "register", size) if name == OURS else
+        plain(bench, host.client_cpu, [], "register", size, "--mlock"), ("reg", "dereg")),
+        FEW_PAIRS)
+
+
+def connect_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    return take_turns(bench, rows, "us", lambda name: figures_of(
+        plain(bench, host.both_cpus, host.launcher * (name != TCP), "reconnect",
+              f"--way={name.lower()}")), FEW_PAIRS)
 
 
 # By the first word of a work's name. The other works are perftest's.
 HOST_MEASURERS = {"idle": idle_rows, "allocator": allocator_rows, "asleep": asleep_rows,
-                  "threads": thread_rows, "local": thread_rows, "valkey": valkey_rows}
+                  "threads": thread_rows, "local": thread_rows, "valkey": valkey_rows,
+                  "queues": queue_rows, "processes": process_rows, "allreduce": allreduce_rows,
+                  "migration": migration_rows, "register": register_rows, "connect": connect_rows}
 
 
 def host_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:

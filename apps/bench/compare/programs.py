@@ -16,6 +16,7 @@ from pathlib import Path
 
 from figures import Contender, Failure, Sample
 from machines import Machine, tcp_listens
+from rows import BETWEEN
 
 LIST = 32
 POST_LISTS = ["-l", str(LIST), "-Q", str(LIST), "-I", "8"]
@@ -35,6 +36,9 @@ class Work:
     native: str = ""  # the row of prdma-bench that does the same
     options: tuple[str, ...] = ()
     on_shared_file: bool = False
+    ucx_test: str = ""  # with its options, where it is not tag_lat or tag_bw
+    # Debian's perftest takes a second to start and end, so most works do without trial runs.
+    first_guess: float | None = None
 
     @property
     def is_long(self) -> bool:
@@ -58,9 +62,22 @@ WORKS = {
     "write-latency": Work("ib_write_lat", 2, "us"),
     "rate": Work("ib_write_bw", 8, "Mmsg/s", "write-rate"),
     "lists": Work("ib_write_bw", 8, "Mmsg/s", "write-rate", tuple(POST_LISTS)),
-    "bandwidth": Work("ib_write_bw", 64 << 10, "Gb/s", "write-bandwidth"),
-    "bandwidth-1m": Work("ib_write_bw", 1 << 20, "Gb/s"),
-    "bandwidth-16m": Work("ib_write_bw", 16 << 20, "Gb/s"),
+    "bandwidth": Work("ib_write_bw", 64 << 10, "Gb/s", "write-bandwidth", first_guess=100),
+    "bandwidth-1m": Work("ib_write_bw", 1 << 20, "Gb/s", first_guess=100),
+    "bandwidth-16m": Work("ib_write_bw", 16 << 20, "Gb/s", first_guess=100),
+    **{f"lat-{op}-{name}": Work(f"ib_{op}_lat", size, "us", ucx_test=test,
+                                first_guess=2 + size / 1e4)
+       for op, test in (("send", ""), ("write", "ucp_put_lat"), ("read", "ucp_get -O 1"))
+       for name, (_, size) in BETWEEN.items()},
+    **{f"bw-{name}": Work("ib_write_bw", size, "Gb/s", first_guess=min(size / 100, 100))
+       for name, (_, size) in BETWEEN.items()},
+    "atomic-latency": Work("ib_atomic_lat", 8, "us", ucx_test="ucp_fadd -O 1", first_guess=2),
+    "atomic-rate": Work("ib_atomic_bw", 8, "Mmsg/s", ucx_test="ucp_fadd -O 32", first_guess=1),
+    # In place of perftest, these have programs of the benchmark's own.
+    "queues-latency-spinning": Work("", 8, "us"),
+    "queues-latency-asleep": Work("", 8, "us"),
+    "queues-rate-spinning": Work("", 8, "Mmsg/s"),
+    "queues-rate-asleep": Work("", 8, "Mmsg/s", ucx_test="tag_bw -I -E sleep"),
 }
 
 # Runs so many messages.
@@ -84,12 +101,13 @@ def buffer_options(work: Work) -> Iterator[list[str]]:
 
 def perftest(machine: Machine, work: Work, launcher: list[str], options: list[str]) -> Program:
     machine.need(work.perftest, "perftest")
+    size = [] if "atomic" in work.perftest else ["-s", str(work.size)]
 
     def run(count: int) -> Sample:
         # It times the CPU's clock first, and prints no usable figure if that was disturbed.
         for _ in range(3):
             port = machine.free_port()
-            argv = [*launcher, work.perftest, "-F", "-p", str(port), "-s", str(work.size),
+            argv = [*launcher, work.perftest, "-F", "-p", str(port), *size,
                     "-n", str(count), *([] if work.is_latency else ["-N"]), *work.options, *options]
             with buffer_options(work) as server, buffer_options(work) as client:
                 table = machine.meet([*argv, *server], tcp_listens(port),
@@ -108,19 +126,22 @@ def perftest(machine: Machine, work: Work, launcher: list[str], options: list[st
     return run
 
 
-def ucx(machine: Machine, work: Work, transports: str, scratch: Path, stream: str) -> Program:
+def ucx(machine: Machine, work: Work, transports: str, scratch: Path) -> Program:
     machine.need("ucx_perftest", "ucx-utils")
     # Where it is built with MPI, it takes itself for a rank unless its input is a terminal.
     path = shutil.which("ucx_perftest")
     no_mpi = ["-P", "0"] if path and b"-P <0|1>" in Path(path).read_bytes() else []
+    test = work.ucx_test or ("tag_lat" if work.is_latency else "tag_bw")
+    # One operation at a time may take too little for the digits of a percentile, unlike a trip.
+    has_percentiles = "_lat" in test
 
     def run(count: int) -> Sample:
         # A test gives one percentile, so latency takes three.
-        ranks = PERCENTILES if work.is_latency else {"value": 50}
+        ranks = PERCENTILES if has_percentiles else {"value": 50}
         count //= len(ranks)
         batch = scratch / "ucx-tests"
         batch.write_text("".join(
-            f"{key} -t {'tag_lat' if work.is_latency else stream} -s {work.size} -n {count} "
+            f"{key} -t {test} -s {work.size} -n {count} "
             f"-w {count // 10} -R {rank}\n" for key, rank in ranks.items()))
         port = machine.free_port()
         argv = ["env", f"UCX_TLS={transports}", "UCX_NET_DEVICES=lo", "ucx_perftest",
@@ -130,15 +151,16 @@ def ucx(machine: Machine, work: Work, transports: str, scratch: Path, stream: st
         lines = {cells[0]: cells for cells in (line.split(",") for line in table.splitlines())}
         if not ranks.keys() <= lines.keys():
             raise Failure(f"ucx_perftest printed no figures:\n{table}")
-        if work.is_latency:
+        if has_percentiles:
             return {key: float(lines[key][2]) for key in ranks}
-        return work.from_rate(float(lines["value"][-1]) / 1e6)
+        rate = float(lines["value"][-1]) / 1e6
+        return {"value": 1 / rate} if work.is_latency else work.from_rate(rate)
 
     return run
 
 
 def tuned(work: Work, settings: list[Program], seconds: float,
-          guess: Sample | None = None) -> Contender:
+          guess: float | None = None) -> Contender:
     """The quickest of a contender's settings, with the count of messages that takes so long.
 
     With only one setting, a guess at its speed saves the trial runs.
@@ -150,7 +172,7 @@ def tuned(work: Work, settings: list[Program], seconds: float,
         return min(max(count, least), MOST_COUNT)
 
     if guess and len(settings) == 1:
-        sample, best = guess, settings[0]
+        sample, best = {"value": guess}, settings[0]
     else:
         trials = [(program(least), program) for program in settings]
         # So few messages say little, as the program is cold throughout.

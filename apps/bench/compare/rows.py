@@ -69,6 +69,10 @@ CMA = "`process_vm_writev`"
 TCP = "TCP"
 ONE_THREAD = "1 thread"
 SHARED_FILE = "shared file"
+DEVICE_MEMORY = "device memory"
+UNIX_SOCKETS = "Unix sockets"
+SHM = "shared memory"
+MLOCK = "`mlock`, `munlock`"
 
 
 def beside_the_floor(prefix: str) -> list[Row]:
@@ -116,7 +120,44 @@ ON_ONE_HOST = [
     *(Row(f"file-write-{name}", f"`ib_write_bw`, {size}, on a shared file", UCX_PUT, GAIN, 0.8, 1,
           work=work, ours=SHARED_FILE)
       for name, (size, work) in BULK.items()),
+    *(Row(f"dm-write-{name}", f"WRITEs of {size} to device memory", UCX_PUT, GAIN, 0.8, 1,
+          work=work, ours=DEVICE_MEMORY)
+      for name, (size, work) in BULK.items()),
     Row("idle-wakes", "Wake-ups of an idle process", "", AT_MOST, 0, work="idle"),
+]
+
+# The sizes that ON_ONE_HOST leaves out, by the end of their rows' names.
+BETWEEN = {"256": ("256 B", 256), "1k": ("1 KiB", 1 << 10), "4k": ("4 KiB", 4 << 10),
+           "16k": ("16 KiB", 16 << 10), "256k": ("256 KiB", 256 << 10)}
+
+# No row has a target. They are for finding the worst gap.
+BEYOND_THE_TARGETS = [
+    *(Row(f"lat-{op}-{name}", f"`ib_{op}_lat`, {size}", UCX_SHM, COST, work=f"lat-{op}-{name}")
+      for op in ("send", "write", "read") for name, (size, _) in BETWEEN.items()),
+    *(Row(f"bw-{op}-{name}", f"`ib_{op}_bw`, {size}", UCX_SHM, GAIN, work=f"bw-{name}", ours=ours)
+      for op, ours in (("send", "SEND"), ("write", OURS)) for name, (size, _) in BETWEEN.items()),
+    Row("atomic-latency", "`ib_atomic_lat`", UCX_SHM, COST, work="atomic-latency"),
+    Row("atomic-rate", "`ib_atomic_bw`", UCX_SHM, GAIN, work="atomic-rate"),
+    *(Row(f"{qp}-{figure}-{waiting}", f"8 B SEND {figure}, {qp.upper()}, {waiting}", against, scale,
+          work=f"queues-{figure}-{waiting}", ours=qp)
+      for qp in ("ud", "srq") for figure, waiting, against, scale in (
+          ("latency", "spinning", UCX_SHM, COST),
+          # UCX's answer often comes before it has gone to sleep, and then neither end ever does.
+          ("latency", "asleep", SOCKETS, COST),
+          ("rate", "spinning", UCX_SHM, GAIN), ("rate", "asleep", UCX_SHM, GAIN))),
+    *(Row(f"all-to-all-{count}", f"{count} processes, all to all", UNIX_SOCKETS, GAIN,
+          work=f"processes-{count}") for count in (16, 64)),
+    *(Row(f"allreduce-{name}-{suffix}", f"Open MPI allreduce, {size}", against, COST,
+          work="allreduce", figure=name)
+      for name, size in (("8", "8 B"), ("1m", "1 MiB"))
+      for suffix, against in (("tcp", TCP), ("shm", SHM))),
+    Row("qemu-migration", "QEMU migration, 256 MiB", TCP, GAIN, work="migration"),
+    *(Row(f"{call}-mr-{name}", f"`ibv_{call}_mr`, {size}", MLOCK, COST, work=f"register-{name}",
+          figure=call)
+      for name, size in (("4k", "4 KiB"), ("1m", "1 MiB"), ("1g", "1 GiB"))
+      for call in ("reg", "dereg")),
+    *(Row(f"connect-by-{way}", f"Connect by {how}, echo and close", TCP, COST, work="connect",
+          ours=way) for way, how in (("hand", "hand"), ("cm", "the CM"))),
 ]
 
 # Each section is a table of doc/performance.md.
@@ -160,6 +201,7 @@ SECTIONS = {
         Row("run-bandwidth-shm", BANDWIDTH, UCX_SHM, GAIN, aim=1.2, work="bandwidth"),
     ],
     "host": ON_ONE_HOST,
+    "sweep": BEYOND_THE_TARGETS,
     "process": [
         Row("open-device", "Open the device", "", AT_MOST, 500, work="idle"),
         Row("idle-cpu", "An idle open device's CPU", "", AT_MOST, 1, work="idle"),

@@ -21,7 +21,7 @@ def number(value: float) -> str:
     """With three significant digits, or all of those before the point."""
     if value == 0:
         return "0"
-    return f"{value:,.{min(max(2 - math.floor(math.log10(abs(value))), 0), 4)}f}"
+    return f"{value:,.{min(max(2 - math.floor(math.log10(abs(value))), 0), 6)}f}"
 
 
 def judged(result: Json) -> str:
@@ -59,8 +59,8 @@ def text(result: Json) -> str:
         target(row, row.must, (">=", "<=")), target(row, row.aim, (">=", "<=")),
         result["verdict"] + " (emulated)" * result.get("emulated", False)).rstrip()]
     if ours["details"]:
-        theirs = f"; {row.against}: {details(baseline)}" if baseline else ""
-        lines.append(f"    {details(ours)}{theirs}")
+        theirs = details(baseline) if baseline else ""
+        lines.append(f"    {details(ours)}" + f"; {row.against}: {theirs}" * bool(theirs))
     if name == "write-telemetry" and result["ratio"]["interval95"]:
         lines.append("    with 95% confidence, {:.1f}% to {:.1f}%".format(
             *result["ratio"]["interval95"]))
