@@ -10,6 +10,7 @@ driver_sources = files(
         'net_rdma/direct/copier.c',
         'net_rdma/direct/node.c',
         'net_rdma/direct/peer.c',
+        'net_rdma/direct/sandbox.c',
         'net_rdma/driver.c',
         'net_rdma/lane/hub.c',
         'net_rdma/lane/lane.c',

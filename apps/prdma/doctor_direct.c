@@ -48,8 +48,9 @@ start_child(void)
 {
 	pid_t child = fork();
 
+	/* Too little for a file. Unlike 0, it also stops a dump to a program such as apport. */
 	if (child == 0)
-		setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+		setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
 	return child;
 }
 
@@ -79,6 +80,9 @@ be_target(struct shared_trial *shared, int parent)
 	int error;
 
 	shared->result.step = TRIAL_SHARED_MEMORY;
+	/* First on no segment, so that a filter cannot make us leave one behind. */
+	require(shared, shmctl(-1, IPC_RMID, NULL) < 0 && errno == EINVAL);
+	require(shared, shmat(-1, NULL, 0) == MAP_FAILED && errno == EINVAL);
 	shared->segment = shmget(IPC_PRIVATE, SEGMENT_SIZE, SHM_NORESERVE | SHM_R | SHM_W);
 	require(shared, shared->segment >= 0);
 	start = shmat(shared->segment, NULL, 0);

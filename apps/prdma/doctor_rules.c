@@ -161,7 +161,7 @@ explain_no_shared_memory(int error, struct finding *finding)
 	if (error == ENOSPC || error == EINVAL)
 		remedy = "raise kernel.shmmni, kernel.shmall or kernel.shmmax";
 	else if (has_seccomp_filter())
-		remedy = "have the seccomp filter allow shmget, shmat, shmctl and shmdt";
+		remedy = "have the seccomp filter allow shmget, shmat and shmctl";
 	set_verdict(finding, VERDICT_WARN, RINGS_ONLY "there is no System V shared memory (%s); %s",
 		    strerror(error), remedy);
 }
@@ -178,6 +178,18 @@ explain_no_calls(int error, struct finding *finding)
 	set_verdict(finding, VERDICT_WARN,
 		    NO_COPIES "the kernel lacks them (%s); it needs CONFIG_CROSS_MEMORY_ATTACH",
 		    strerror(error));
+}
+
+static void
+explain_fatal_filter(enum trial_step step, struct finding *finding)
+{
+	if (step == TRIAL_SHARED_MEMORY)
+		return set_verdict(finding, VERDICT_WARN,
+				   RINGS_ONLY "a seccomp filter would kill it for System V shared "
+					      "memory; have it allow shmget, shmat and shmctl");
+	set_verdict(finding, VERDICT_WARN,
+		    NO_COPIES "a seccomp filter would kill it for them; have the container or "
+			      "service allow process_vm_readv and process_vm_writev");
 }
 
 /* The kernel gives one error for all of these, and asks in this order. */
@@ -218,13 +230,7 @@ check_direct(const struct subject *host, struct finding *finding)
 		return set_verdict(finding, VERDICT_SKIP, "only a running kernel can be tried");
 	trial = try_direct_path();
 	if (trial.signal == SIGSYS)
-		return set_verdict(
-			finding, VERDICT_FAIL,
-			"a seccomp filter kills a process that uses %s; have it allow that, "
-			"or give prdma run --devargs direct=%s",
-			trial.step == TRIAL_SHARED_MEMORY ? "System V shared memory" :
-							    "process_vm_readv or process_vm_writev",
-			trial.step == TRIAL_SHARED_MEMORY ? "off" : "no_copy");
+		return explain_fatal_filter(trial.step, finding);
 	if (trial.signal != 0)
 		return set_verdict(finding, VERDICT_SKIP, "the trial was ended: %s",
 				   strsignal(trial.signal));

@@ -9,6 +9,7 @@ shim_sources = files(
         'shim/hook_opening.c',
         'shim/hook_paths.c',
         'shim/hook_searching.c',
+        'shim/hook_seccomp.c',
         'shim/hook_signals.c',
         'shim/hook_sockets.c',
         'shim/hook_syscall.c',

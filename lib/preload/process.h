@@ -7,16 +7,20 @@
 
 /* What the engine needs to know of calls that concern the whole process. */
 
+#include <linux/filter.h>
 #include <signal.h>
 #include <stdbool.h>
 
-/* A signal handler may call all but the first two. */
+/* A signal handler may call all but the first three. */
 struct engine_process {
 	/* The launcher's variables as the process found them, since a program may clear its own. */
 	void (*remember_settings)(const char *(*setting)(const char *name));
 
 	/* The main thread has ended, and left the process to its others. */
 	void (*main_thread_exited)(void);
+
+	/* seccomp_learn() of base/seccomp.h. */
+	void (*learn_filter)(const struct sock_fprog *filter, bool has_inherited);
 
 	/*
 	 * sigaction() for SIGSEGV or SIGBUS, on the action behind the fault guard. Returns false if

@@ -4,6 +4,7 @@
 unit_sources += files(
         'base/test_fault_guard.c',
         'base/test_mem.c',
+        'base/test_seccomp.c',
         'capture/pcapng_reader.c',
         'capture/test_capture.c',
         'cm/side.c',

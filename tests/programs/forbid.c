@@ -25,6 +25,11 @@ struct choice {
 static const struct choice ways[] = {
 	{"refuse", SECCOMP_RET_ERRNO | EPERM, 0},
 	{"kill", SECCOMP_RET_KILL_PROCESS, 0},
+	{"kill-thread", SECCOMP_RET_KILL_THREAD, 0},
+	{"trap", SECCOMP_RET_TRAP, 0},
+	{"log", SECCOMP_RET_LOG, 0},
+	/* The call does nothing, and seems to succeed. */
+	{"pretend", SECCOMP_RET_ERRNO, 0},
 	/* As a security module does, which never hears of a copy that has no pieces. */
 	{"refuse-unless-empty", SECCOMP_RET_ERRNO | EPERM, 1},
 	{},
@@ -35,6 +40,10 @@ static const struct choice calls[] = {
 	{"process_vm_writev", SYS_process_vm_writev, 0},
 	{"shmget", SYS_shmget, 0},
 	{"shmat", SYS_shmat, 0},
+	{"shmctl", SYS_shmctl, 0},
+	{"shmdt", SYS_shmdt, 0},
+	/* prdma has no use for this one. */
+	{"acct", SYS_acct, 0},
 	{},
 };
 

@@ -30,7 +30,7 @@ preload_users += executable('hook_user', 'hook_user.c')
 executable('checked_user', 'checked_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
 preload_users += executable('tree_user', 'tree_user.c')
-programs += executable('forbid', 'forbid.c')
+preload_users += executable('forbid', 'forbid.c')
 programs += shared_module('fake_devlink', 'fake_devlink.c', dependencies: mnl)
 preload_users += shared_module('fake_nldev', 'fake_nldev.c', dependencies: mnl)
 preload_users += executable('umad_user', 'umad_user.c', dependencies: dependency('libibumad'))

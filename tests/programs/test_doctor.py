@@ -262,13 +262,15 @@ def direct_with_copies():
 
 @case
 def direct_under_seccomp():
-    for call in "process_vm_readv", "process_vm_writev":
-        expect_direct(forbid("refuse", call), "warn", f"{NO_COPIES}a seccomp filter .*{call}")
-        expect_direct(forbid("kill", call), "fail", "seccomp filter kills .*direct=no_copy")
-    for call in "shmget", "shmat":
-        expect_direct(forbid("refuse", call), "warn", f"only the rings: .*seccomp .*{call}")
-    expect_direct(["env", "--ignore-signal=CHLD", *forbid("kill", "shmget")], "fail",
-                  "seccomp filter kills .*direct=off")
+    for how, verb in {"refuse": "", "kill": "would kill", "kill-thread": "would kill",
+                      "trap": "would kill"}.items():
+        for call in "process_vm_readv", "process_vm_writev":
+            expect_direct(forbid(how, call), "warn", f"{NO_COPIES}a seccomp filter {verb}.*{call}")
+        for call in "shmget", "shmat", "shmctl":
+            expect_direct(forbid(how, call), "warn",
+                          f"only the rings: .*seccomp filter {verb}.*{call}")
+    expect_direct(["env", "--ignore-signal=CHLD", *forbid("kill", "shmget")], "warn",
+                  "only the rings: a seccomp filter would kill")
 
 
 @case

@@ -4,6 +4,7 @@
 """The direct path between two processes, beside frames. The programs are in direct/."""
 
 import os
+import resource
 from pathlib import Path
 
 from harness import add_case, case, expect, heavy, main, not_under, run, serial_case, skip
@@ -52,6 +53,8 @@ for case_name, its_ways in {
     "exec_in_mid_copy": ("copies",),
     "long_copies": ("copies",),
     "stopped_in_a_long_copy": ("copies",),
+    "late_filter_on_copies": ("copies",),
+    "late_filter_on_shared_memory": ("copies",),
     "killed_before_event": ("no_copy",),
     "stopped_behind_frames": DIRECT,
     "out_of_step": ALL,
@@ -73,6 +76,12 @@ for case_name, its_ways in {
 @not_under("thread")  # It cannot see an order that passes through the other process.
 def send_into_shared_memory() -> None:
     holds("send_into_shared_memory", ALL)
+
+
+@case
+def filter_in_mid_stream() -> None:
+    for _ in range(5):
+        holds("filter_in_mid_stream", ("copies",))
 
 
 def is_as_with_frames(name: str, pattern: str) -> None:
@@ -116,6 +125,57 @@ def a_tap_or_an_impairment_gets_frames() -> None:
     assert tapped["direct_requests"] == 0
     captured = sum(file.stat().st_size for file in Path().glob("frames.pcap*"))
     assert captured > tapped["sent_bytes"]
+
+
+def filtered(name: str, *filters: tuple[str, str], outside: bool = False) -> str:
+    """Which way the case finds in use, with filters from before the launcher or from after it."""
+    wrappers = [word for each in filters for word in (test_program("forbid"), *each)]
+    argv = [test_program("direct/direct-cases"), name]
+    argv = [*wrappers, *launched(*argv)] if outside else launched(*wrappers, *argv)
+    text = run(["sh", "-c", 'ulimit -Sc "$(ulimit -Hc)"; exec "$@"', "-", *argv]).stdout
+    assert not list(Path().glob("core*"))
+    return text.strip()
+
+
+def inherited_filter(how: str) -> None:
+    for call in "process_vm_readv", "process_vm_writev":
+        assert filtered("unnoticed_probe", (how, call)) == "short SENDs"
+    for call in "shmget", "shmat", "shmctl":
+        assert filtered("unnoticed_probe", (how, call), outside=call == "shmget") == "rings"
+
+
+for action in "kill", "kill-thread", "trap", "refuse":
+    add_case(case, f"inherited_filter_{action.replace('-', '_')}", inherited_filter, action)
+
+
+@case
+def harmless_filter_keeps_copies() -> None:
+    need_copies()
+    assert filtered("unnoticed_probe", ("kill", "acct"), ("kill", "shmdt"),
+                    ("log", "process_vm_writev")) == "copies"
+    assert filtered("unnoticed_probe", ("pretend", "shmctl")) == "rings"
+
+
+@case
+def probe_without_shared_memory() -> None:
+    """With no room for even a core of one byte, the child has a copy of the memory."""
+    need_copies()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    assert filtered("unnoticed_probe", ("kill", "acct")) == "copies"
+    assert filtered("unnoticed_probe", ("kill", "process_vm_readv")) == "short SENDs"
+
+
+@case
+def own_filter_before_the_device() -> None:
+    assert filtered("early_filter_on_copies") == "short SENDs"
+
+
+@case
+@not_under("address")  # It starts a process to look for leaks.
+def own_filter_forbids_the_probe() -> None:
+    holds("late_filter_on_spawning", ("copies",))
+    assert filtered("early_filter_on_spawning") == "copies"
+    assert filtered("early_filter_on_spawning", ("kill", "shmat")) == "rings"
 
 
 def stress(way: str, seconds: int) -> None:

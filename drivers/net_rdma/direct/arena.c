@@ -15,6 +15,7 @@
 
 #include <rte_bitops.h>
 
+#include "base/seccomp.h"
 #include "direct/direct.h"
 
 enum {
@@ -35,16 +36,28 @@ map_segment(int id, unsigned int segment)
 	return start;
 }
 
+/* As shmdt() would, which a seccomp filter may have forbidden since. */
+static void
+unmap_segment(uint8_t *start, unsigned int segment)
+{
+	munmap(start, direct_segment_size(segment));
+}
+
 static int
 add_segment(struct direct_node *node, unsigned int segment, uint64_t life)
 {
-	int id = shmget(IPC_PRIVATE, direct_segment_size(segment), SHM_NORESERVE | SHM_R | SHM_W);
-	uint8_t *start = id >= 0 ? map_segment(id, segment) : NULL;
-	int error = errno;
+	uint8_t *start;
+	int id, error;
 
+	if (!seccomp_enter(CALLS_SYSV_SHM))
+		return -EPERM;
+	id = shmget(IPC_PRIVATE, direct_segment_size(segment), SHM_NORESERVE | SHM_R | SHM_W);
+	start = id >= 0 ? map_segment(id, segment) : NULL;
+	error = errno;
 	/* Linux lets others attach it all the same. */
 	if (id >= 0)
 		shmctl(id, IPC_RMID, NULL);
+	seccomp_leave();
 	if (start == NULL)
 		return -error;
 	*(uint64_t *)start = life;
@@ -71,14 +84,17 @@ arena_attach(struct direct_peer *peer, unsigned int segment, int id, uint64_t li
 	uint8_t *start = NULL;
 	struct shmid_ds status;
 
+	if (!seccomp_enter(CALLS_SYSV_SHM))
+		return false;
 	if (shmctl(id, IPC_STAT, &status) == 0 &&
 	    status.shm_segsz == direct_segment_size(segment) && status.shm_perm.cuid == geteuid())
 		start = map_segment(id, segment);
+	seccomp_leave();
 	if (start == NULL)
 		return false;
 	if (*(uint64_t *)start != life ||
 	    !atomic_compare_exchange_strong(&peer->segments[segment], &(uint8_t *){NULL}, start))
-		shmdt(start);
+		unmap_segment(start, segment);
 	return peer->segments[segment] != NULL;
 }
 
@@ -87,7 +103,7 @@ arena_detach(struct direct_peer *peer)
 {
 	for (unsigned int segment = 0; segment < DIRECT_SEGMENTS; segment++)
 		if (peer->segments[segment] != NULL)
-			shmdt(peer->segments[segment]);
+			unmap_segment(peer->segments[segment], segment);
 }
 
 void *

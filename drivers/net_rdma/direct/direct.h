@@ -13,6 +13,7 @@
  *   node.c    our side: coming and going, and waiting for initiators to let go
  *   peer.c    another's side: mapping its arena, and copying to and from its memory
  *   copier.c  the target's thread that shares long copies
+ *   sandbox.c doing without the copies once a seccomp filter forbids them
  */
 
 #include <linux/futex.h>
@@ -243,5 +244,10 @@ void copier_watch(struct direct_node *node);
 /* direct_copy() with the target's help, if it can. "qpn" is ours, and the rest direct_enter()'s. */
 enum copy_result copier_copy(struct direct_peer *peer, struct direct_copy *copy, uint32_t qpn,
 			     uint64_t marks, uint64_t revocations);
+
+/* sandbox.c */
+
+/* The seccomp_listener of a node. */
+void sandbox_obey(void *arg, unsigned int forbidden);
 
 #endif /* NET_RDMA_DIRECT_DIRECT_H */

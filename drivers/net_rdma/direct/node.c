@@ -13,6 +13,7 @@
 #include <rte_bitops.h>
 #include <rte_pause.h>
 
+#include "base/seccomp.h"
 #include "direct/direct.h"
 
 enum {
@@ -142,10 +143,21 @@ init_robust_mutex(pthread_mutex_t *mutex)
 struct direct_node *
 direct_node_create(struct direct_host *host, bool may_copy)
 {
-	struct direct_node *node =
-		prdma_mem_alloc("the direct path", sizeof(*node), PRDMA_OUTSIDE_EAL_HEAP);
+	unsigned int forbidden =
+		seccomp_find_forbidden(CALLS_SYSV_SHM | (may_copy ? CALLS_PROCESS_VM : 0));
+	struct direct_node *node;
 	int ret;
 
+	if ((forbidden & CALLS_SYSV_SHM) != 0)
+		return REFUSE_NULL(EPERM,
+				   "no direct path, so all requests go as frames: under this "
+				   "seccomp filter, System V shared memory cannot be used");
+	if ((forbidden & CALLS_PROCESS_VM) != 0) {
+		PRDMA_LOG(NOTICE, "only short SENDs go directly: under this seccomp filter, "
+				  "process_vm_readv() and process_vm_writev() cannot be used");
+		may_copy = false;
+	}
+	node = prdma_mem_alloc("the direct path", sizeof(*node), PRDMA_OUTSIDE_EAL_HEAP);
 	if (node == NULL)
 		return NULL;
 	node->host = host;
@@ -167,12 +179,14 @@ direct_node_create(struct direct_host *host, bool may_copy)
 	node->self.header->pid_namespace = pid_namespace();
 	if (may_copy && node->self.header->pid_namespace != 0)
 		node->self.header->guard = map_guard();
+	seccomp_listen(sandbox_obey, node);
 	return node;
 }
 
 void
 direct_node_destroy(struct direct_node *node)
 {
+	seccomp_unlisten(node);
 	direct_peers_prune(node, true);
 	if (node->self.header != NULL)
 		unmap_guard(node->self.header->guard);

@@ -7,7 +7,9 @@
 #include "base/clock.h"
 #include "base/fault_guard.h"
 #include "base/kept_fd.h"
+#include "base/seccomp.h"
 #include "base/unmapping.h"
+#include "preload/cancellation.h"
 #include "preload/engine/host.h"
 #include "preload/engine/settings.h"
 #include "preload/process.h"
@@ -25,6 +27,15 @@ exchange_action(int number, const struct sigaction *action, struct sigaction *ol
 }
 
 static void
+learn_filter(const struct sock_fprog *filter, bool has_inherited)
+{
+	HOLD_CANCELLATION();
+	/* The child of a vfork() shares our memory, but not our filters. */
+	if (host_is_this_process())
+		seccomp_learn(filter, has_inherited);
+}
+
+static void
 finish(void)
 {
 	host_finish(QUICK_EXIT_TIMEOUT);
@@ -33,6 +44,7 @@ finish(void)
 PRDMA_API const struct engine_process prdma_engine_process = {
 	.remember_settings = settings_remember,
 	.main_thread_exited = host_main_thread_exited,
+	.learn_filter = learn_filter,
 	.exchange_action = exchange_action,
 	.finish = finish,
 	.allow_close = kept_fd_allow_close,

@@ -13,6 +13,7 @@
 
 #include "preload/shim/descriptor.h"
 #include "preload/shim/hook.h"
+#include "preload/shim/hook_seccomp.h"
 #include "preload/shim/loader.h"
 
 enum {
@@ -38,6 +39,7 @@ HOOK(long, syscall, long number, ...)
 	va_start(more, number);
 	take_arguments(args, more);
 	va_end(more);
+	notice_seccomp_filter(number, args);
 #define PASS_ON() NEXT(syscall)(number, args[0], args[1], args[2], args[3], args[4], args[5])
 
 	switch (engine != NULL ? number : -1) {

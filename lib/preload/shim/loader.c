@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "preload/engine.h"
+#include "preload/shim/hook_seccomp.h"
 #include "preload/shim/libraries.h"
 #include "preload/shim/loader.h"
 
@@ -203,6 +204,7 @@ engine_table(const char *name)
 	process = dlsym(engine, ENGINE_PROCESS_TABLE);
 	process->remember_settings(original_setting);
 	engine_process = process;
+	replay_seccomp_filters(process);
 	if (main_has_ended)
 		process->main_thread_exited();
 	return table;

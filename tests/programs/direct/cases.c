@@ -28,7 +28,7 @@ register_case(struct test_case *added)
 }
 
 static void
-run_in_both(void (*run)(void))
+run_in_both(const struct test_case *chosen)
 {
 	int pair[2];
 
@@ -37,8 +37,10 @@ run_in_both(void (*run)(void))
 	CHECK(target > 0 || (target == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0));
 	partner = pair[target != 0];
 	close(pair[target == 0]);
+	if (chosen->prepare != NULL)
+		chosen->prepare();
 	open_all();
-	run();
+	chosen->run();
 	close_all();
 	CHECK(target <= 0 || reap_target() == 0);
 }
@@ -54,7 +56,7 @@ main(int argc, char **argv)
 		forbid_copies();
 	for (const struct test_case *each = cases; each != NULL; each = each->next) {
 		if (strcmp(argv[1], each->name) == 0) {
-			run_in_both(each->run);
+			run_in_both(each);
 			return EXIT_SUCCESS;
 		}
 	}

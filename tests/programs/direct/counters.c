@@ -4,22 +4,10 @@
 
 /* Prints the port's counters after known traffic. */
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "rig.h"
-
-static void
-print_counter(const char *name)
-{
-	char text[128];
-	FILE *file;
-
-	snprintf(text, sizeof(text), "/sys/class/infiniband/prdma0/ports/1/hw_counters/%s", name);
-	file = fopen(text, "r");
-	CHECK(file != NULL && fgets(text, sizeof(text), file) != NULL);
-	printf("%s %s", name, text);
-	fclose(file);
-}
 
 /* The port's counters are those of both processes. */
 CASE(counters)
@@ -51,5 +39,5 @@ CASE(counters)
 		return;
 	CHECK(reap_target() == 0);
 	for (unsigned int i = 0; i < COUNT_OF(names); i++)
-		print_counter(names[i]);
+		printf("%s %" PRIu64 "\n", names[i], read_counter(names[i]));
 }

@@ -2,7 +2,9 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <gnu/lib-names.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
@@ -60,9 +62,10 @@ filter_system_call(unsigned int number, uint32_t action)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	struct sock_fprog filter = {COUNT_OF(code), code};
+	__typeof__(prctl) *unhooked = dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "prctl");
 
 	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+	CHECK(unhooked(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
 void

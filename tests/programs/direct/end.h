@@ -48,7 +48,8 @@ extern struct ibv_pd *pd;
 
 void open_device(void);
 
-/* For the calling thread, with one of SECCOMP_RET_*. */
+/* For the calling thread, with one of SECCOMP_RET_*. Like a kernel's refusal, prdma cannot see it.
+ */
 void filter_system_call(unsigned int number, uint32_t action);
 
 /* From now on, the kernel fails process_vm_readv() and _writev() here and in any child. */

@@ -10,6 +10,7 @@ direct_families = files(
         'long_copies.c',
         'mid_copy.c',
         'placement.c',
+        'sandbox.c',
         'stopped.c',
 )
 direct_end = static_library('direct-end', 'end.c', dependencies: dependency('libibverbs'))

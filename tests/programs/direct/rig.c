@@ -7,6 +7,8 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -109,6 +111,73 @@ warm_up(void)
 			perform(IBV_WR_SEND, 0, 8, 0);
 		else
 			expect(0, IBV_WC_SUCCESS);
+}
+
+uint64_t
+read_counter(const char *name)
+{
+	char text[128];
+	FILE *file;
+
+	snprintf(text, sizeof(text), "/sys/class/infiniband/prdma0/ports/1/hw_counters/%s", name);
+	file = fopen(text, "r");
+	CHECK(file != NULL && fgets(text, sizeof(text), file) != NULL);
+	fclose(file);
+	return strtoull(text, NULL, 10);
+}
+
+static void
+trade(bool is_sender, uint32_t size, uint64_t stamp)
+{
+	if (!is_sender)
+		post_receive(&end, part_of(mr, SLOT, size), 0);
+	meet();
+	if (is_sender) {
+		fill(slot(0), size, stamp);
+		perform(IBV_WR_SEND, 0, size, 0);
+		perform(IBV_WR_RDMA_WRITE, 0, size, 2);
+		perform(IBV_WR_RDMA_READ, 3, size, 2);
+		CHECK(is_filled(slot(3), size, stamp));
+	}
+	meet_after_traffic();
+	if (!is_sender) {
+		CHECK(expect(0, IBV_WC_SUCCESS).byte_len == size);
+		CHECK(is_filled(slot(1), size, stamp) && is_filled(slot(2), size, stamp));
+	}
+}
+
+/* A process's own share is brought up to date when it reads a counter. */
+static uint64_t
+count_direct_requests(void)
+{
+	uint64_t count;
+
+	read_counter("direct_requests");
+	meet();
+	count = read_counter("direct_requests");
+	meet();
+	return count;
+}
+
+uint64_t
+trade_all_sizes(void)
+{
+	static uint64_t stamp;
+	uint64_t before = count_direct_requests();
+
+	for (unsigned int i = 0; i < 2 * SIZES; i++)
+		trade(i % 2 == (target != 0), sizes[i / 2], ++stamp);
+	return count_direct_requests() - before;
+}
+
+void
+print_way(void)
+{
+	uint64_t direct = trade_all_sizes();
+
+	CHECK(direct <= TRADED_SHORT_SENDS || direct == TRADED_REQUESTS);
+	if (target)
+		puts(direct == 0 ? "rings" : direct == TRADED_REQUESTS ? "copies" : "short SENDs");
 }
 
 bool

@@ -20,20 +20,24 @@
 struct test_case {
 	const char *name;
 	void (*run)(void);
+	void (*prepare)(void);
 	const struct test_case *next;
 };
 
 void register_case(struct test_case *added);
 
-/* Followed by a body, which both processes run between open_all() and close_all(). */
-#define CASE(name)                                                     \
-	static void name(void);                                        \
-	__attribute__((constructor)) static void register_##name(void) \
-	{                                                              \
-		static struct test_case entry = {#name, name};         \
-                                                                       \
-		register_case(&entry);                                 \
-	}                                                              \
+/*
+ * Followed by a body, which both processes run between open_all() and close_all(). With
+ * ".prepare = function", both run that before they have a device.
+ */
+#define CASE(name, ...)                                                     \
+	static void name(void);                                             \
+	__attribute__((constructor)) static void register_##name(void)      \
+	{                                                                   \
+		static struct test_case entry = {#name, name, __VA_ARGS__}; \
+                                                                            \
+		register_case(&entry);                                      \
+	}                                                                   \
 	static void name(void)
 
 enum {
@@ -75,6 +79,19 @@ struct ibv_wc expect(uint32_t id, enum ibv_wc_status status);
 
 /* Posts a request on "end", and waits for its success. */
 void perform(enum ibv_wr_opcode opcode, size_t local_slot, uint32_t length, size_t remote_slot);
+
+/* One of the port's, which are those of both processes. */
+uint64_t read_counter(const char *name);
+
+/* Each in turn sends, writes and reads every size. Returns how many requests went directly. */
+enum {
+	TRADED_REQUESTS = 2 * 3 * SIZES,
+	TRADED_SHORT_SENDS = 2 * 4,
+};
+uint64_t trade_all_sizes(void);
+
+/* By the same traffic, the initiator prints "copies", "short SENDs" or "rings". */
+void print_way(void);
 
 bool is_readable(int fd, int milliseconds);
 void stop_target(void);
