@@ -5,6 +5,7 @@ lib_includes = include_directories('.')
 lib_sources = files(
         'base/eal.c',
         'base/fault_guard.c',
+        'base/busy_poll.c',
         'base/kept_fd.c',
         'base/log.c',
         'base/mappings.c',

@@ -248,6 +248,7 @@ static const struct key keys[] = {
 	{"icrc", parse_choice, AT(transport.icrc), WORDS("check", "ignore", "absent")},
 	{"lid", parse_number, AT(lid), RANGE(0, 0, 0xbfff)},
 	{"window", parse_number, AT(transport.window), RANGE(128, 2, 1 << 16)},
+	{"busy_poll", parse_number, AT(busy_poll), RANGE(50, 0, 1000)},
 	{"late_ack", parse_number, AT(transport.late_ack), RANGE(0, 0, 1)},
 	{"direct", parse_choice, AT(transport.direct), WORDS("on", "no_copy", "off")},
 	{"ecn", parse_number, AT(transport.ecn), RANGE(1, 0, 1)},

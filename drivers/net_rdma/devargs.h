@@ -12,6 +12,7 @@
 struct net_config {
 	char name[2 * PRDMA_NAME_SIZE];
 	uint32_t lid;
+	uint32_t busy_poll; /* microseconds */
 	struct transport_config transport;
 	struct impairment_config impairment;
 	struct prdma_mad_config mad;

@@ -4,10 +4,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <rte_common.h>
@@ -25,14 +27,6 @@ enum {
 	POPULATED_WHOLE = 2 << 20
 };
 
-struct mapping {
-	struct address_range range;
-	bool is_writable;
-	bool is_shared;
-	uint64_t offset;
-	uint64_t inode;
-};
-
 /* No stream: it is also read from inside malloc(), and by calls that are no cancellation points. */
 struct mapping_list {
 	int fd;
@@ -40,14 +34,19 @@ struct mapping_list {
 	char text[1024];
 };
 
+static bool
+open_list(struct mapping_list *list, const char *path)
+{
+	list->next = list->length = 0;
+	list->fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	return list->fd >= 0;
+}
+
 /* The process's own directory has none once its main thread has ended. */
 static bool
 open_mappings(struct mapping_list *list)
 {
-	list->next = list->length = 0;
-	list->fd =
-		(int)syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-	return list->fd >= 0;
+	return open_list(list, "/proc/thread-self/maps");
 }
 
 static void
@@ -75,11 +74,12 @@ read_line(struct mapping_list *list, char *line, size_t size)
 	}
 }
 
-/* A line starts "start-end rwxp offset major:minor inode". */
+/* A line is "start-end rwxp offset major:minor inode name". */
 static bool
 read_mapping(struct mapping_list *list, struct mapping *mapping)
 {
-	char line[128] = "", *at;
+	char line[128 + sizeof(mapping->name)] = "", *at;
+	unsigned int major;
 
 	if (!read_line(list, line, sizeof(line)))
 		return false;
@@ -88,8 +88,29 @@ read_mapping(struct mapping_list *list, struct mapping *mapping)
 	mapping->is_writable = at[2] == 'w';
 	mapping->is_shared = at[4] == 's';
 	mapping->offset = strtoull(at + 5, &at, 16);
-	mapping->inode = strtoull(strchrnul(at + 1, ' '), NULL, 10);
+	major = strtoul(at, &at, 16);
+	mapping->device = makedev(major, strtoul(at + 1, &at, 16));
+	mapping->inode = strtoull(at, &at, 10);
+	at += strspn(at, " ");
+	*(char *)mempcpy(mapping->name, at, strnlen(at, sizeof(mapping->name) - 1)) = '\0';
 	return true;
+}
+
+bool
+mapping_find(pid_t thread, struct address_range pages, struct mapping *mapping)
+{
+	struct mapping_list list;
+	char path[32];
+	bool is_read;
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", thread);
+	if (!open_list(&list, path))
+		return false;
+	do
+		is_read = read_mapping(&list, mapping);
+	while (is_read && mapping->range.end <= pages.start);
+	close_mappings(&list);
+	return is_read && mapping->range.start <= pages.start && mapping->range.end >= pages.end;
 }
 
 struct address_range

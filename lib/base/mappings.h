@@ -5,17 +5,33 @@
 #ifndef PRDMA_BASE_MAPPINGS_H
 #define PRDMA_BASE_MAPPINGS_H
 
-/* What the kernel says about the process's address space. */
+/* What the kernel says about a process's address space. */
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* The addresses from "start" up to, but not including, "end". */
 struct address_range {
 	uintptr_t start;
 	uintptr_t end;
 };
+
+struct mapping {
+	struct address_range range;
+	bool is_writable;
+	bool is_shared;
+	uint64_t offset;
+	dev_t device;
+	uint64_t inode;
+	char name[256]; /* cut short if it is longer */
+};
+
+/* The mapping of another process that holds all of those pages, if one does. */
+bool mapping_find(pid_t thread, struct address_range pages, struct mapping *mapping);
+
+/* The rest is about this process. */
 
 /* The pages that hold those bytes. */
 struct address_range pages_of(uintptr_t addr, size_t length);

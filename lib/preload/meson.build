@@ -13,6 +13,7 @@ shim_sources = files(
         'shim/hook_signals.c',
         'shim/hook_sockets.c',
         'shim/hook_syscall.c',
+        'shim/hook_waiting.c',
         'shim/hook_working_directory.c',
         'shim/libraries.c',
         'shim/loader.c',
@@ -35,6 +36,7 @@ engine_sources = files(
         'engine/verbs_query.c',
         'engine/verbs_srq.c',
         'engine/verbs_wr.c',
+        'engine/waiting.c',
 )
 # The fuzzer links these too.
 shim_parsers = files(

@@ -37,6 +37,9 @@ struct engine_process {
 	int (*next_kept)(unsigned int first);
 	int (*opened)(int fd);
 
+	/* Before a wait for descriptors: busy_poll(), if the thread has lately armed a CQ. */
+	bool (*poll_busily)(bool (*look)(void *arg), void *arg);
+
 	/* unmapping_intercept() of base/unmapping.h. */
 	bool (*intercept_unmapping)(long number, const long *args, long *result);
 };

@@ -294,6 +294,26 @@ progress_leave(struct prdma_device *dev, enum progress_outlook outlook)
 	}
 }
 
+void
+progress_stand_in(struct prdma_device *dev)
+{
+	struct progress *progress = dev->progress;
+
+	/* Only while the thread ticks, since it must take over if we lose the CPU. */
+	if (PEEK(progress->ticking))
+		doorbell_change(progress->doorbell, DOORBELL_ARMED, DOORBELL_OFF);
+	progress_drive(dev);
+}
+
+void
+progress_stand_down(struct prdma_device *dev)
+{
+	struct progress *progress = dev->progress;
+
+	if (!is_dozing(dev, progress) || PEEK(*progress->doorbell) == DOORBELL_OFF)
+		leave_doorbell(dev, progress, PROGRESS_WAITING);
+}
+
 /* Spinning pays while frames keep coming, and harms a program that needs this CPU to answer them.
  */
 static bool

@@ -59,6 +59,10 @@ progress_prepare_sleep(struct prdma_device *dev)
 	progress_leave(dev, PROGRESS_WAITING);
 }
 
+/* Again and again while a thread busy-polls, which then takes the frames; and once afterwards. */
+void progress_stand_in(struct prdma_device *dev);
+void progress_stand_down(struct prdma_device *dev);
+
 /* After any call that may have given the lane or the services something to do. */
 void progress_kick(struct prdma_device *dev);
 

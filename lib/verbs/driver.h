@@ -361,6 +361,7 @@ struct prdma_device {
 	unsigned int qp_types;	/* a bit for each enum ibv_qp_type */
 	unsigned int mr_access; /* the flags that regions may have */
 	int numa_node;
+	uint64_t busy_poll; /* the ns for which an unmodified program looks before it sleeps */
 	struct progress *progress;
 	/* A progress thread sets it. A driver may clear it, and then sets it for each poll it
 	 * needs. */

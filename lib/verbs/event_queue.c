@@ -2,6 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 #include <rte_byteorder.h>
 
+#include "base/busy_poll.h"
 #include "base/log.h"
 #include "verbs/event_queue.h"
 
@@ -34,8 +36,8 @@ event_sender_open(struct kept_fd *sender)
 	return kept_fd_hide(sender, socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 }
 
-bool
-event_send(struct kept_fd *sender, const struct event_address *address)
+static bool
+send_message(struct kept_fd *sender, const struct event_address *address)
 {
 	USE_KEPT_FD(fd, sender);
 	struct sockaddr_un to;
@@ -46,6 +48,21 @@ event_send(struct kept_fd *sender, const struct event_address *address)
 
 	errno = saved_errno;
 	return is_sent;
+}
+
+bool
+event_send(struct kept_fd *sender, struct event_outlet *outlet)
+{
+	enum handover awaited = HANDOVER_AWAITED;
+
+	if (outlet->handover == awaited &&
+	    atomic_compare_exchange_strong(&outlet->handover, &awaited, HANDOVER_GIVEN))
+		return true;
+	outlet->datagrams++;
+	if (send_message(sender, &outlet->address))
+		return true;
+	outlet->datagrams--;
+	return false;
 }
 
 /* Any user can send to such a name, so the kernel is to drop what lacks the secret. */
@@ -227,11 +244,20 @@ take_message(struct event_queue *queue, const struct event_message *message)
 		record(queue, queue->admitted[index], (struct event){0});
 }
 
+static void
+take_datagram(struct event_queue *queue, const struct event_message *message)
+{
+	struct event_outlet *outlet = queue->sole_outlet;
+
+	if (outlet != NULL && message->source == outlet->address.message.source)
+		outlet->datagrams--;
+	take_message(queue, message);
+}
+
 /* Returns false if the socket is empty. */
 static bool
-read_message(struct event_queue *queue)
+read_message_from(struct event_queue *queue, int fd)
 {
-	USE_KEPT_FD(fd, &queue->fd);
 	struct event_message message;
 	int saved_errno = errno;
 	bool is_read = syscall(SYS_recvfrom, fd, &message, sizeof(message), MSG_DONTWAIT, NULL,
@@ -239,8 +265,16 @@ read_message(struct event_queue *queue)
 
 	errno = saved_errno;
 	if (is_read)
-		take_message(queue, &message);
+		take_datagram(queue, &message);
 	return is_read;
+}
+
+static bool
+read_message(struct event_queue *queue)
+{
+	USE_KEPT_FD(fd, &queue->fd);
+
+	return read_message_from(queue, fd);
 }
 
 static void
@@ -253,11 +287,11 @@ read_all_messages(struct event_queue *queue)
 static void
 announce(struct event_queue *queue)
 {
-	bool is_sent = event_send(&queue->fd, &queue->address);
+	bool is_sent = send_message(&queue->fd, &queue->address);
 
 	if (!is_sent) {
 		read_all_messages(queue);
-		is_sent = event_send(&queue->fd, &queue->address);
+		is_sent = send_message(&queue->fd, &queue->address);
 	}
 	queue->tokens += is_sent;
 }
@@ -293,19 +327,53 @@ make_room_to_admit(struct event_queue *queue)
 	return true;
 }
 
+/* Leaves the sole outlet in that state, and records the event if one had been handed over. */
+static void
+change_handover(struct event_queue *queue, enum handover to)
+{
+	struct event_outlet *outlet = queue->sole_outlet;
+
+	if (outlet != NULL && outlet->handover != to &&
+	    atomic_exchange(&outlet->handover, to) == HANDOVER_GIVEN)
+		take_message(queue, &outlet->address.message);
+}
+
+static void
+set_sole_outlet(struct event_queue *queue, struct event_outlet *outlet)
+{
+	change_handover(queue, HANDOVER_NONE);
+	queue->sole_outlet = outlet;
+	settle_tokens(queue);
+}
+
 bool
 event_queue_admit(struct event_queue *queue, struct event_source *source,
-		  struct event_address *address)
+		  struct event_outlet *outlet)
 {
+	bool is_admitted;
+
 	pthread_mutex_lock(&queue->lock);
 	if (source->id == 0 && make_room_to_admit(queue)) {
 		source->id = (uint64_t)(++queue->admissions | 1U << 31) << 32 | queue->first_free;
 		queue->admitted[queue->first_free] = source;
+		queue->admitted_count++;
 	}
-	*address = queue->address;
-	address->message.source = source->id;
+	is_admitted = source->id != 0;
+	outlet->address = queue->address;
+	outlet->address.message.source = source->id;
+	if (is_admitted)
+		set_sole_outlet(queue, queue->admitted_count == 1 ? outlet : NULL);
 	pthread_mutex_unlock(&queue->lock);
-	return address->message.source != 0;
+	return is_admitted;
+}
+
+void
+event_queue_close_outlet(struct event_queue *queue, const struct event_outlet *outlet)
+{
+	pthread_mutex_lock(&queue->lock);
+	if (queue->sole_outlet == outlet)
+		set_sole_outlet(queue, NULL);
+	pthread_mutex_unlock(&queue->lock);
 }
 
 void
@@ -326,6 +394,7 @@ event_queue_forget(struct event_queue *queue, struct event_source *source)
 	if (source->id != 0) {
 		queue->admitted[(uint32_t)source->id] = NULL;
 		queue->first_free = RTE_MIN(queue->first_free, (uint32_t)source->id);
+		queue->admitted_count--;
 		source->id = 0;
 		read_all_messages(queue);
 	}
@@ -377,21 +446,85 @@ event_queue_try_take(struct event_queue *queue, struct prdma_object **object, st
 		run->source->unacknowledged++;
 		if (--run->count == 0)
 			discard(queue, run);
+		/* As in a wait, the program vouches for the descriptor by asking. */
+		if (queue->tokens != 0 && first_to_take(queue) == NULL)
+			read_message_from(queue, event_queue_fd(queue));
 		settle_tokens(queue);
 	}
 	pthread_mutex_unlock(&queue->lock);
 	return found;
 }
 
-static int
-await_message(struct event_queue *queue)
+/* Whether the descriptor blocks, which takes a system call. */
+enum {
+	LOOKS_BEFORE_ASKING = 3
+};
+
+struct wait {
+	struct event_queue *queue;
+	uint64_t limit;
+	void (*meanwhile)(void *arg, bool goes_on);
+	void *arg;
+	unsigned int looks;
+};
+
+static bool
+is_nonblocking(struct event_queue *queue)
 {
+	queue->was_nonblocking =
+		(syscall(SYS_fcntl, event_queue_fd(queue), F_GETFL) & O_NONBLOCK) != 0;
+	return queue->was_nonblocking;
+}
+
+static bool
+look(void *arg)
+{
+	struct wait *wait = arg;
+	struct event_queue *queue = wait->queue;
+	bool found;
+
+	wait->meanwhile(wait->arg, true);
+	pthread_mutex_lock(&queue->lock);
+	change_handover(queue, HANDOVER_AWAITED);
+	found = first_to_take(queue) != NULL ||
+		((queue->sole_outlet == NULL ? queue->admitted_count != 0 :
+					       queue->sole_outlet->datagrams != 0) &&
+		 read_message_from(queue, event_queue_fd(queue)));
+	pthread_mutex_unlock(&queue->lock);
+	return found || (++wait->looks == LOOKS_BEFORE_ASKING && is_nonblocking(queue));
+}
+
+static bool
+finds_by_looking(struct wait *wait)
+{
+	struct event_queue *queue = wait->queue;
+	bool found;
+
+	if (wait->limit == 0 || queue->was_nonblocking)
+		return false;
+	found = busy_poll(wait->limit, look, wait) && !queue->was_nonblocking;
+	if (!found && wait->looks == 0)
+		return false;
+	wait->meanwhile(wait->arg, false);
+	pthread_mutex_lock(&queue->lock);
+	change_handover(queue, HANDOVER_NONE);
+	found |= first_to_take(queue) != NULL;
+	pthread_mutex_unlock(&queue->lock);
+	return found;
+}
+
+static int
+await_message(struct wait *wait)
+{
+	struct event_queue *queue = wait->queue;
 	struct event_message message;
 
+	if (finds_by_looking(wait))
+		return 0;
 	if (recv(event_queue_fd(queue), &message, sizeof(message), 0) < 0)
 		return errno;
 	pthread_mutex_lock(&queue->lock);
-	take_message(queue, &message);
+	take_datagram(queue, &message);
 	pthread_mutex_unlock(&queue->lock);
 	return 0;
 }
@@ -399,11 +532,19 @@ await_message(struct event_queue *queue)
 int
 event_queue_wait(struct event_queue *queue)
 {
+	return event_queue_wait_busily(queue, 0, NULL, NULL);
+}
+
+int
+event_queue_wait_busily(struct event_queue *queue, uint64_t limit,
+			void (*meanwhile)(void *arg, bool goes_on), void *arg)
+{
+	struct wait wait = {queue, limit, meanwhile, arg};
 	volatile int error = EBADF;
 
 	if (get_queue(queue)) {
 		pthread_cleanup_push(put_queue, queue);
-		error = await_message(queue);
+		error = await_message(&wait);
 		pthread_cleanup_pop(true);
 	}
 	if (error == EAGAIN)

@@ -14,6 +14,7 @@
  *
  * The descriptor is a datagram socket, so that another process can raise an event and wake our
  * program with one system call. Our own events are in the records, and the socket has a token.
+ * A thread that is busy-polling is handed the event in shared memory, with no system call.
  */
 
 #include <pthread.h>
@@ -64,6 +65,19 @@ struct event_address {
 	} message;
 };
 
+enum handover {
+	HANDOVER_NONE,
+	HANDOVER_AWAITED,
+	HANDOVER_GIVEN,
+};
+
+/* In memory that is shared with those who may raise the source's events. */
+struct event_outlet {
+	_Atomic enum handover handover;
+	_Atomic uint32_t datagrams; /* that are unread, or more; it spares a busy poll the socket */
+	struct event_address address;
+};
+
 struct event_queue {
 	pthread_mutex_t lock; /* no other is taken under it */
 	TAILQ_HEAD(event_runs, event_run) runs;
@@ -76,6 +90,10 @@ struct event_queue {
 	uint32_t admitted_room;
 	uint32_t first_free;
 	uint32_t admissions;
+	uint32_t admitted_count;
+	/* Only while one source is admitted, since a handover may overtake a datagram. */
+	struct event_outlet *sole_outlet;
+	atomic_bool was_nonblocking;
 };
 
 /* One that nobody will read has no descriptor, and keeps no events. */
@@ -88,13 +106,16 @@ event_queue_fd(const struct event_queue *queue)
 	return kept_fd_number(&queue->fd);
 }
 
-/* Lets whoever is given the address raise events of type 0, until the source is forgotten. */
+/* Lets whoever can reach the outlet raise events of type 0, until the source is forgotten. */
 bool event_queue_admit(struct event_queue *queue, struct event_source *source,
-		       struct event_address *address);
+		       struct event_outlet *outlet);
 
-/* One sender serves for all addresses. Sending never waits, and is no cancellation point. */
+/* Before an outlet's memory goes. */
+void event_queue_close_outlet(struct event_queue *queue, const struct event_outlet *outlet);
+
+/* One sender serves for all outlets. Sending never waits, and is no cancellation point. */
 int event_sender_open(struct kept_fd *sender);
-bool event_send(struct kept_fd *sender, const struct event_address *address);
+bool event_send(struct kept_fd *sender, struct event_outlet *outlet);
 
 void event_queue_raise(struct event_queue *queue, struct event_source *source, struct event event);
 void event_queue_forget(struct event_queue *queue, struct event_source *source);
@@ -117,7 +138,14 @@ bool event_queue_try_take(struct event_queue *queue, struct prdma_object **objec
  */
 int event_queue_wait(struct event_queue *queue);
 
-/* Both of those, until one is taken. */
+/*
+ * The same, but it busy-polls first for up to "limit" ns, and calls "meanwhile" before each look.
+ * It calls that with false if it has done so, and is about to sleep or return.
+ */
+int event_queue_wait_busily(struct event_queue *queue, uint64_t limit,
+			    void (*meanwhile)(void *arg, bool goes_on), void *arg);
+
+/* Taking and waiting, until one is taken. */
 int event_queue_take(struct event_queue *queue, struct prdma_object **object, struct event *event);
 
 /* Returns false if fewer than "count" are unacknowledged. */

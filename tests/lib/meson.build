@@ -2,6 +2,7 @@
 # Copyright(c) 2026 The prdma authors
 
 unit_sources += files(
+        'base/test_busy_poll.c',
         'base/test_fault_guard.c',
         'base/test_mem.c',
         'base/test_seccomp.c',

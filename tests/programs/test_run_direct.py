@@ -4,6 +4,7 @@
 """The direct path between two processes, beside frames. The programs are in direct/."""
 
 import os
+import platform
 import resource
 from pathlib import Path
 
@@ -68,6 +69,9 @@ for case_name, its_ways in {
     "many_events": ALL,
     "stray_datagrams": ALL,
     "unread_event": ALL,
+    "one_event_for_each_answer": ("copies", "frames"),
+    "waits_keep_timeouts_and_signals": ("no_copy",),
+    "cq_destroyed_under_a_waiter": ("no_copy",),
 }.items():
     add_case(case, case_name, holds, case_name, its_ways)
 
@@ -82,6 +86,17 @@ def send_into_shared_memory() -> None:
 def filter_in_mid_stream() -> None:
     for _ in range(5):
         holds("filter_in_mid_stream", ("copies",))
+
+
+def holds_with_aliases(name: str) -> None:
+    if platform.machine() != "x86_64":
+        skip("only x86-64 has the restartable copy that an alias needs")
+    holds(name, ("copies", "seccomp") if name == "kinds_of_memory" else ("seccomp",))
+
+
+for case_name in ("kinds_of_memory", "device_memory", "alias_of_the_dead", "stopped_in_an_alias",
+                  "file_that_shrinks", "locked_file"):
+    add_case(case, case_name, holds_with_aliases, case_name)
 
 
 def is_as_with_frames(name: str, pattern: str) -> None:

@@ -61,6 +61,7 @@ describe(struct direct_copy *copy, bool reads, uintptr_t guard, uintptr_t local,
 {
 	copy->reads = reads;
 	copy->guard = guard;
+	copy->alias = NULL;
 	copy->tail = 0;
 	copy->length = length;
 	copy->local_count = copy->remote_count = 1;

@@ -12,6 +12,7 @@
  *   arena.c   the shared memory, and the tables in it
  *   node.c    our side: coming and going, and waiting for initiators to let go
  *   peer.c    another's side: mapping its arena, and copying to and from its memory
+ *   alias.c   mapping those parts of its memory that are shared already
  *   copier.c  the target's thread that shares long copies
  *   sandbox.c doing without the copies once a seccomp filter forbids them
  */
@@ -24,6 +25,7 @@
 enum {
 	DIRECT_SIZE_CLASSES = 32,
 	DIRECT_MAX_PIECES = 32,
+	ALIAS_PLACES = 256,
 };
 
 /* What the port knows of the host's members. Any thread may call these. */
@@ -32,6 +34,26 @@ struct direct_host {
 	unsigned int (*owner_of)(struct direct_host *host, uint32_t qpn); /* 0 for nobody */
 	bool (*is_alive)(struct direct_host *host, unsigned int member);
 	void (*alert)(struct direct_host *host, unsigned int member); /* to call direct_watch() */
+};
+
+/* Our own mapping of some of a peer's memory. It holds while the caller has a lane's lock. */
+struct alias {
+	uint64_t serial;
+	uintptr_t shift; /* from the peer's addresses to ours */
+	struct iovec mapped;
+	struct direct_peer *peer;
+	unsigned int place;
+	const _Atomic uint64_t *published_serial;
+	LIST_ENTRY(alias) link;
+};
+
+LIST_HEAD(alias_list, alias);
+
+struct alias_place {
+	struct alias *_Atomic alias;
+	/* What has been spent on copying for the last extent that came here. */
+	_Atomic uint32_t candidate;
+	_Atomic uint32_t spent;
 };
 
 /* A member's arena as we have mapped it, which may be our own. */
@@ -47,6 +69,7 @@ struct direct_peer {
 	atomic_int copier_misses;
 	atomic_int copier_pause;
 	atomic_int copies_to_pass;
+	struct alias_place aliases[ALIAS_PLACES];
 };
 
 /* The first of each list is kept for the guard. */
@@ -54,7 +77,8 @@ struct direct_copy {
 	bool reads;
 	uint8_t tail; /* if not 0, so many bytes at the end are one word, to be stored last */
 	uint32_t length;
-	uintptr_t guard; /* as it was before direct_enter() */
+	uintptr_t guard;	   /* as it was before direct_enter() */
+	const struct alias *alias; /* that holds all of "remote", or NULL */
 	unsigned int local_count;
 	unsigned int remote_count;
 	struct iovec local[1 + DIRECT_MAX_PIECES];
@@ -63,7 +87,7 @@ struct direct_copy {
 
 enum copy_result {
 	COPY_DONE,
-	COPY_GUARD_REPLACED, /* nothing was copied, and another try may succeed */
+	COPY_GUARD_REPLACED, /* another try may succeed */
 	COPY_FAILED,
 };
 
@@ -84,6 +108,11 @@ struct direct_node {
 	unsigned int last_segment;
 	size_t segment_used;
 	direct_ref free_blocks[DIRECT_SIZE_CLASSES];
+	struct alias_list aliases;
+	unsigned int alias_count;
+
+	_Atomic uint64_t last_serial;
+	atomic_bool spares_files;
 
 	_Atomic enum copier_state copier_state;
 	pthread_t copier;
@@ -234,6 +263,43 @@ direct_enter(struct direct_peer *peer, struct direct_slot *slot, uint64_t marks,
 
 /* Between direct_enter() and direct_leave(). */
 enum copy_result direct_copy(struct direct_peer *peer, struct direct_copy *copy);
+
+/* alias.c */
+
+/* Memory that a peer has published, and whose addresses keep their pages for as long as it is. */
+struct extent {
+	const _Atomic uint64_t *published_serial; /* 0 once it is withdrawn */
+	uint64_t serial;			  /* that no other has had */
+	uintptr_t start;
+	size_t length;
+};
+
+static inline const struct alias *
+alias_find(const struct direct_peer *peer, uint64_t serial)
+{
+	/* Pairs with alias_create(). */
+	const struct alias *alias = atomic_load_explicit(
+		&peer->aliases[serial % ALIAS_PLACES].alias, memory_order_acquire);
+
+	return alias != NULL && alias->serial == serial ? alias : NULL;
+}
+
+/* Counts a copy that has had no alias. Returns true once, when one would have paid for itself. */
+bool alias_is_due(struct direct_peer *peer, const struct extent *extent, uint32_t length);
+
+/* It fails quietly, and always for private memory. */
+bool alias_create(struct direct_peer *peer, const struct extent *extent);
+
+/* After withdrawing an extent that may have aliases, which would keep its pages from being freed.
+ */
+void alias_alert_holders(struct direct_node *node);
+
+/* Takes out those of withdrawn extents and dead peers. Lanes may have them in hand for a while. */
+void alias_collect_stale(struct direct_node *node, struct alias_list *stale);
+void alias_destroy_all(struct alias_list *list);
+
+/* Under the node's lock, when no QP has the peer. */
+void alias_forget_peer(struct direct_peer *peer);
 
 /* copier.c */
 

@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include "direct/direct.h"
+#include "direct/restartable.h"
 
 static void
 free_peer(struct direct_peer *peer)
 {
+	alias_forget_peer(peer);
 	arena_detach(peer);
 	prdma_mem_free(peer);
 }
@@ -145,33 +147,71 @@ store_word(void *to, const void *word, unsigned int size)
 		__atomic_store_n((uint8_t *)to, *(const uint8_t *)word, __ATOMIC_RELEASE);
 }
 
-static void
-copy_within_process(const void *arg)
+/* A copy that this thread makes itself: within the process, or through an alias. */
+struct own_copy {
+	const struct direct_copy *copy;
+	struct proviso proviso;
+	bool *is_whole;
+};
+
+static inline bool
+move(const struct own_copy *own, void *to, const void *from, size_t length)
 {
-	const struct direct_copy *copy = arg;
+	if (own->copy->alias != NULL)
+		return restartable_copy(own->proviso, to, from, length);
+	memmove(to, from, length);
+	return true;
+}
+
+static void
+copy_ourselves(const void *arg)
+{
+	const struct own_copy *own = arg;
+	const struct direct_copy *copy = own->copy;
+	uintptr_t shift = copy->alias != NULL ? copy->alias->shift : 0;
 	const struct iovec *local = copy->local + 1;
+	uint8_t *remote = NULL;
 	size_t local_used = 0;
 	uint64_t word = 0;
 
 	for (unsigned int i = 1; i <= copy->remote_count; i++) {
 		bool is_tail = copy->tail != 0 && i == copy->remote_count;
-		uint8_t *remote = is_tail ? (uint8_t *)&word : copy->remote[i].iov_base;
 
-		for (size_t left = copy->remote[i].iov_len, piece; left != 0; left -= piece) {
+		remote = (uint8_t *)((uintptr_t)copy->remote[i].iov_base + shift);
+		for (size_t done = 0, piece; done != copy->remote[i].iov_len; done += piece) {
 			uint8_t *ours = (uint8_t *)local->iov_base + local_used;
 
-			piece = RTE_MIN(left, local->iov_len - local_used);
-			memmove(copy->reads ? ours : remote, copy->reads ? remote : ours, piece);
-			remote += piece;
+			piece = RTE_MIN(copy->remote[i].iov_len - done,
+					local->iov_len - local_used);
+			if (is_tail)
+				memcpy((uint8_t *)&word + done, ours, piece);
+			else if (!move(own, copy->reads ? ours : remote + done,
+				       copy->reads ? remote + done : ours, piece))
+				return;
 			local_used += piece;
 			if (local_used == local->iov_len) {
 				local++;
 				local_used = 0;
 			}
 		}
-		if (is_tail)
-			store_word(copy->remote[i].iov_base, &word, copy->tail);
 	}
+	if (copy->tail != 0 && copy->alias == NULL)
+		store_word(remote, &word, copy->tail);
+	*own->is_whole = copy->tail == 0 || copy->alias == NULL ||
+			 restartable_store(own->proviso, remote, word, copy->tail);
+}
+
+static enum copy_result
+copy_without_kernel(const struct direct_peer *peer, const struct direct_copy *copy)
+{
+	bool is_whole = false;
+	const struct own_copy own = {copy, {&peer->header->guard, copy->guard}, &is_whole};
+
+	if (!fault_guard_is_on())
+		copy_ourselves(&own);
+	else if (!fault_guard_run(copy_ourselves, &own))
+		return COPY_FAILED;
+	return is_whole ? COPY_DONE : COPY_GUARD_REPLACED;
 }
 
 /* The kernel copies piece after piece, so the word that is to come last is made a piece. */
@@ -195,12 +235,8 @@ direct_copy(struct direct_peer *peer, struct direct_copy *copy)
 	long copied;
 
 	split_off_tail(copy);
-	if (direct_peer_is_self(peer)) {
-		if (fault_guard_is_on())
-			return fault_guard_run(copy_within_process, copy) ? COPY_DONE : COPY_FAILED;
-		copy_within_process(copy);
-		return COPY_DONE;
-	}
+	if (direct_peer_is_self(peer) || copy->alias != NULL)
+		return copy_without_kernel(peer, copy);
 	copy->local[0] = (struct iovec){&byte, 1};
 	copy->remote[0] = (struct iovec){(void *)copy->guard, 1};
 	copied = syscall(copy->reads ? SYS_process_vm_readv : SYS_process_vm_writev,

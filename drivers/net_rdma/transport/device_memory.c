@@ -3,6 +3,7 @@
  */
 
 #include "transport/device_memory.h"
+#include "direct/direct.h"
 #include "transport/context.h"
 
 enum {
@@ -30,6 +31,32 @@ dm_arena_fini(struct dm_arena *arena)
 	pthread_mutex_destroy(&arena->lock);
 }
 
+/* In the direct path's arena if there is one, where other processes can map it. */
+static void
+open_memory(struct transport *transport)
+{
+	struct dm_arena *arena = &transport->arena;
+	size_t size = mapped_size(arena);
+
+	arena->shared = transport->direct != NULL ? direct_alloc(transport->direct, size) : 0;
+	arena->memory =
+		arena->shared != 0 ?
+			direct_at(&transport->direct->self, arena->shared, size) :
+			prdma_mem_alloc_array("device memory", size, transport->core.numa_node);
+}
+
+static void
+close_memory(struct transport *transport)
+{
+	struct dm_arena *arena = &transport->arena;
+
+	if (arena->shared != 0)
+		direct_free(transport->direct, arena->shared, mapped_size(arena));
+	else
+		prdma_mem_free_array(arena->memory, mapped_size(arena));
+	arena->memory = NULL;
+}
+
 static int
 place(struct dm_arena *arena, struct net_dm *dm, size_t alignment)
 {
@@ -47,8 +74,7 @@ place(struct dm_arena *arena, struct net_dm *dm, size_t alignment)
 			      "%s: no room for %zu bytes of device memory: max_dm_size is %zu",
 			      dev->name, length, arena->size);
 	if (arena->memory == NULL)
-		arena->memory =
-			prdma_mem_alloc_array("device memory", mapped_size(arena), dev->numa_node);
+		open_memory(transport_of(dm->core.obj.dev));
 	if (arena->memory == NULL)
 		return -ENOMEM;
 
@@ -82,10 +108,8 @@ net_free_dm(struct prdma_dm *core)
 
 	pthread_mutex_lock(&arena->lock);
 	TAILQ_REMOVE(&arena->blocks, dm, link);
-	if (TAILQ_EMPTY(&arena->blocks)) {
-		prdma_mem_free_array(arena->memory, mapped_size(arena));
-		arena->memory = NULL;
-	}
+	if (TAILQ_EMPTY(&arena->blocks))
+		close_memory(transport_of(core->obj.dev));
 	pthread_mutex_unlock(&arena->lock);
 	return 0;
 }

@@ -7,7 +7,7 @@
 
 /* Device memory: a bounded arena on the port's NUMA node, given out first fit. */
 
-#include "verbs/driver.h"
+#include "direct/layout.h"
 
 struct net_dm {
 	struct prdma_dm core;
@@ -19,6 +19,7 @@ struct dm_arena {
 	pthread_mutex_t lock;
 	TAILQ_HEAD(, net_dm) blocks; /* by offset */
 	uint8_t *memory;	     /* NULL while there is no block */
+	direct_ref shared;	     /* 0 unless that is in the direct path's arena */
 	size_t size;
 };
 

@@ -44,12 +44,16 @@ struct shared_key {
 	_Atomic uint32_t id;
 	_Atomic uint8_t memory;	     /* enum memory_kind */
 	atomic_bool has_had_records; /* whose data may yet have to be placed in it */
+	atomic_bool may_have_aliases;
 	struct grant grant;
+	_Atomic uint64_t serial; /* as a struct extent; 0 if its addresses may get other pages */
 };
+
+static_assert(sizeof(struct shared_key) <= DIRECT_LINE, "a key is one line");
 
 struct shared_cq {
 	_Atomic uint32_t arming;
-	struct event_address channel;
+	struct event_outlet channel;
 	/* A bit for each word that has any, and in those for each QP that may have records. */
 	alignas(DIRECT_LINE) _Atomic uint64_t summary;
 	_Atomic uint64_t words[CQ_WORDS];
@@ -169,6 +173,7 @@ struct direct_view {
 	/* Around the buffers whose data is still in records, which end before "deferred_until". */
 	struct address_range deferred;
 	uint64_t deferred_until;
+	bool has_used_alias; /* for its last copy */
 };
 
 /* When to prefer frames, and when to stop. */

@@ -24,6 +24,8 @@ struct plan {
 	bool takes_receive;
 	bool met_unknown_memory;
 	enum record_place place;
+	struct shared_key *key; /* of the last piece, as is the grant */
+	struct grant grant;
 	struct spans local;
 	struct direct_copy copy;
 };
@@ -88,16 +90,17 @@ add_remote(const struct direct_view *view, struct plan *plan, const struct ibv_s
 	uint32_t id = range->lkey >> KEY_TAG_BITS;
 	struct shared_key *key =
 		direct_at(view->peer, direct_find(view->peer, TABLE_OF_KEYS, id), sizeof(*key));
-	struct grant grant;
+	struct grant *grant = &plan->grant;
 
 	if (unlikely(key == NULL || key->id != id))
 		return NULL;
-	read_unguarded(&grant, &key->grant, sizeof(grant));
-	if (unlikely(!grant_covers(&grant, (const struct prdma_pd *)view->terms.pd, range, access)))
+	read_unguarded(grant, &key->grant, sizeof(*grant));
+	if (unlikely(!grant_covers(grant, (const struct prdma_pd *)view->terms.pd, range, access)))
 		return NULL;
 	plan->marks |= direct_mark(id);
+	plan->key = key;
 	plan->copy.remote[++plan->copy.remote_count] =
-		(struct iovec){(void *)grant_locate(&grant, range->addr + offset), length};
+		(struct iovec){(void *)grant_locate(grant, range->addr + offset), length};
 	return key;
 }
 
@@ -238,6 +241,24 @@ overtakes_record(struct direct_view *view, const struct plan *plan)
 	return false;
 }
 
+static inline const struct alias *
+find_alias(struct direct_view *view, const struct plan *plan)
+{
+	struct shared_key *key = plan->key;
+	const struct extent extent = {&key->serial, key->serial, plan->grant.base,
+				      plan->grant.length};
+	const struct alias *alias = alias_find(view->peer, extent.serial);
+
+	if (alias != NULL || extent.serial == 0 ||
+	    likely(!alias_is_due(view->peer, &extent, plan->copy.length)))
+		return alias;
+	/* So far the grant and the serial are only guesses. */
+	if (direct_revocations(view->peer) != view->revocations)
+		return NULL;
+	key->may_have_aliases = true;
+	return alias_create(view->peer, &extent) ? alias_find(view->peer, extent.serial) : NULL;
+}
+
 static inline enum verdict
 plan_remote(struct direct_view *view, struct plan *plan, bool may_wait)
 {
@@ -264,7 +285,11 @@ plan_remote(struct direct_view *view, struct plan *plan, bool may_wait)
 	}
 	if (verdict != VERDICT_DONE || plan->place != DATA_IN_PLACE || plan->copy.length == 0)
 		return verdict;
-	if (unlikely(!direct_peer_takes_copies(view->peer)))
+	if (plan->copy.remote_count == 1 && plan->copy.guard != 0 &&
+	    !direct_peer_is_self(view->peer))
+		plan->copy.alias = find_alias(view, plan);
+	view->has_used_alias = plan->copy.alias != NULL;
+	if (unlikely(!direct_peer_takes_copies(view->peer)) && plan->copy.alias == NULL)
 		return VERDICT_REFUSED;
 	return overtakes_record(view, plan) ? VERDICT_NO_ROOM : VERDICT_DONE;
 }
@@ -284,9 +309,10 @@ plan_local(struct lane *lane, struct net_qp *qp, struct plan *plan)
 /* Doing them. */
 
 static inline bool
-is_worth_sharing(const struct direct_view *view, uint32_t length)
+is_worth_sharing(const struct direct_view *view, const struct direct_copy *copy)
 {
-	return unlikely(length >= SHARED_COPY) && !direct_peer_is_self(view->peer);
+	return unlikely(copy->length >= SHARED_COPY) && !direct_peer_is_self(view->peer) &&
+	       copy->alias == NULL;
 }
 
 static inline enum verdict
@@ -301,10 +327,9 @@ copy_in_place(struct direct_view *view, struct plan *plan, bool is_last)
 			(struct iovec){plan->local.piece[i].at, plan->local.piece[i].len};
 	if (is_last && verb_table[plan->wqe->opcode].completion == IBV_WC_RDMA_WRITE)
 		copy->tail = last_word_size((uintptr_t)end->iov_base + end->iov_len, end->iov_len);
-	switch (is_worth_sharing(view, copy->length) ?
-			copier_copy(view->peer, copy, view->terms.peer_qpn, plan->marks,
-				    view->revocations) :
-			direct_copy(view->peer, copy)) {
+	switch (is_worth_sharing(view, copy) ? copier_copy(view->peer, copy, view->terms.peer_qpn,
+							   plan->marks, view->revocations) :
+					       direct_copy(view->peer, copy)) {
 	case COPY_DONE:
 		return VERDICT_DONE;
 	case COPY_GUARD_REPLACED:
@@ -495,6 +520,7 @@ try_part(struct lane *lane, struct net_qp *qp, struct plan *plan, bool may_wait)
 	plan->takes_receive = plan->met_unknown_memory = plan->copy.reads = false;
 	plan->place = DATA_IN_PLACE;
 	plan->copy.tail = plan->copy.remote_count = 0;
+	plan->copy.alias = NULL;
 	plan->copy.length = RTE_MIN(plan->wqe->length - plan->offset, (uint32_t)LONGEST_COPY);
 	plan->copy.guard = view->peer->header->guard;
 	verdict = plan_remote(view, plan, may_wait);

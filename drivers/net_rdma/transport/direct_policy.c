@@ -47,7 +47,7 @@ static inline bool
 is_short_copy(const struct direct_view *view, const struct send_wqe *wqe)
 {
 	return wqe->length <= SHORT_REQUEST && wqe->length != 0 &&
-	       !direct_peer_is_self(view->peer) &&
+	       !direct_peer_is_self(view->peer) && !view->has_used_alias &&
 	       (verb_table[wqe->opcode].completion != IBV_WC_SEND || wqe->length > CELL_SIZE);
 }
 

@@ -365,6 +365,8 @@ direct_close_cq(struct net_cq *cq)
 	lane_lock(cq->side_lane);
 	LIST_REMOVE(direct, in_lane);
 	lane_unlock(cq->side_lane);
+	if (cq->core.channel != NULL)
+		event_queue_close_outlet(&cq->core.channel->events, &direct->shared->channel);
 	if (!direct->is_exposed)
 		direct_free(node_of(&cq->core.obj), direct->ref, sizeof(*direct->shared));
 	prdma_mem_free(direct->qps);
@@ -421,8 +423,16 @@ raise_if_owed(struct direct_cq *cq)
 void
 transport_watch_direct(struct transport *transport)
 {
-	if (transport->direct != NULL && direct_watch(transport->direct))
+	struct alias_list stale = LIST_HEAD_INITIALIZER(stale);
+
+	if (transport->direct == NULL)
+		return;
+	if (direct_watch(transport->direct))
 		for_each_cq(transport, raise_if_owed);
+	alias_collect_stale(transport->direct, &stale);
+	if (!LIST_EMPTY(&stale))
+		transport_pass_lanes(transport);
+	alias_destroy_all(&stale);
 }
 
 /* QPs. */
@@ -608,6 +618,7 @@ direct_publish_mr(struct net_mr *mr)
 		return;
 	key = direct_at(&node->self, ref, sizeof(*key));
 	key->grant = mr->region.grant;
+	key->serial = watch != NULL || mr->core.dm != NULL ? ++node->last_serial : 0;
 	key->id = mr->region.entry.id;
 	mr->shared = ref;
 	/* An unmapping that is under way may have found nothing to withdraw. */
@@ -624,10 +635,14 @@ direct_withdraw_mr(struct net_mr *mr)
 {
 	struct direct_node *node = node_of(&mr->core.obj);
 	direct_ref ref = mr->shared;
+	struct shared_key *key = ref != 0 ? shared_key_of(mr, ref) : NULL;
 
-	if (ref == 0)
+	if (key == NULL)
 		return;
 	direct_withdraw(node, ref);
+	key->serial = 0;
+	if (key->may_have_aliases)
+		alias_alert_holders(node);
 	direct_quiesce(node, direct_mark(mr->region.entry.id));
 }
 

@@ -12,6 +12,7 @@
 #include "preload/cancellation.h"
 #include "preload/engine/host.h"
 #include "preload/engine/settings.h"
+#include "preload/engine/waiting.h"
 #include "preload/process.h"
 
 /* Less than exit()'s: this is the usual way out of a handler, which may hold the lane's lock. */
@@ -51,5 +52,6 @@ PRDMA_API const struct engine_process prdma_engine_process = {
 	.allow_replace = kept_fd_allow_replace,
 	.next_kept = kept_fd_next,
 	.opened = kept_fd_opened,
+	.poll_busily = waiting_poll_busily,
 	.intercept_unmapping = unmapping_intercept,
 };

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "preload/engine/verbs.h"
+#include "preload/engine/waiting.h"
 
 enum {
 	TIMESTAMPS =
@@ -56,6 +57,7 @@ req_notify_cq(struct ibv_cq *cq, int solicited_only)
 
 	if (ret == 0 && cq->channel != NULL) {
 		atomic_store_explicit(&HANDLE(cq, cq)->just_armed, true, memory_order_relaxed);
+		waiting_expect_event(core->obj.dev);
 		progress_prepare_sleep(core->obj.dev);
 	}
 	return as_errno(ret);

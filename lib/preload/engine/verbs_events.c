@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 #include "preload/engine/verbs.h"
+#include "preload/engine/waiting.h"
 
 void
 await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *completed,
@@ -68,12 +69,15 @@ try_take(struct prdma_device *dev, struct event_queue *queue, deliver_t deliver,
 }
 
 static int
-wait_and_take(struct prdma_device *dev, struct event_queue *queue, deliver_t deliver, void *result)
+wait_and_take(struct prdma_object *owner, struct event_queue *queue, deliver_t deliver,
+	      void *result)
 {
 	int ret = 0;
 
-	while (ret == 0 && !try_take(dev, queue, deliver, result))
-		ret = event_queue_wait(queue);
+	while (ret == 0 && !try_take(owner->dev, queue, deliver, result))
+		ret = queue != &owner->ctx->async_events ?
+			      waiting_for_completion(owner->dev, queue) :
+			      event_queue_wait(queue);
 	return ret;
 }
 
@@ -94,7 +98,7 @@ take(struct prdma_object *owner, struct event_queue *queue, deliver_t deliver, v
 	pthread_testcancel();
 	restrack_get(&owner->res);
 	pthread_cleanup_push(put_owner, &owner->res);
-	ret = wait_and_take(owner->dev, queue, deliver, result);
+	ret = wait_and_take(owner, queue, deliver, result);
 	pthread_cleanup_pop(true);
 	return ret;
 }

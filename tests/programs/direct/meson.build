@@ -3,6 +3,7 @@
 
 # Ordinary programs of libibverbs, for test_run_direct.py.
 direct_families = files(
+        'aliases.c',
         'counters.c',
         'dead.c',
         'errors.c',
@@ -12,6 +13,7 @@ direct_families = files(
         'placement.c',
         'sandbox.c',
         'stopped.c',
+        'waits.c',
 )
 direct_end = static_library('direct-end', 'end.c', dependencies: dependency('libibverbs'))
 foreach name, sources : {'cases': ['cases.c', 'rig.c', direct_families], 'stress': ['stress.c']}

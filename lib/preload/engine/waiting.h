@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ * Copyright(c) 2026 The prdma authors
+ */
+
+#ifndef PRDMA_PRELOAD_ENGINE_WAITING_H
+#define PRDMA_PRELOAD_ENGINE_WAITING_H
+
+/* A thread that waits for a completion channel busy-polls before it sleeps. */
+
+#include "verbs/driver.h"
+
+/* The thread has armed a CQ, so its next waits for descriptors are probably for that. */
+void waiting_expect_event(const struct prdma_device *dev);
+
+/* For the hooks on those waits. */
+bool waiting_poll_busily(bool (*look)(void *arg), void *arg);
+
+/* event_queue_wait() for a channel. Meanwhile it runs the lane, to spare the thread a wake-up. */
+int waiting_for_completion(struct prdma_device *dev, struct event_queue *queue);
+
+#endif /* PRDMA_PRELOAD_ENGINE_WAITING_H */
