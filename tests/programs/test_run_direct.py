@@ -6,10 +6,12 @@
 import os
 import platform
 import resource
+import subprocess
 from pathlib import Path
 
-from harness import add_case, case, expect, heavy, main, not_under, run, serial_case, skip
-from launcher import launched, test_program
+from harness import (Case, add_case, case, expect, heavy, main, not_under, run, serial_case, skip,
+                     tool)
+from launcher import as_user, launched, test_program
 
 # Each way has options for the launcher, and arguments for the program.
 WAYS: dict[str, tuple[list[str], list[str]]] = {
@@ -24,6 +26,7 @@ WAYS: dict[str, tuple[list[str], list[str]]] = {
 DIRECT = ("copies", "seccomp", "no_copy")
 ALL = (*DIRECT, "frames")
 STRESSED = (*DIRECT, "one_process")
+STRESS_SUMMARY = r"^[1-9]\d* sessions, [1-9]\d* completions"
 
 
 def output(program: str, way: str, *arguments: str, patience: float = 60) -> str:
@@ -193,11 +196,65 @@ def own_filter_forbids_the_probe() -> None:
     assert filtered("early_filter_on_spawning", ("kill", "shmat")) == "rings"
 
 
-def stress(way: str, seconds: int) -> None:
+def in_namespaces(program: str, *arguments: str) -> str:
+    """As the same user, but with the capabilities to make more. It is the child of pid 1."""
+    unshare = [tool("unshare"), "--map-current-user", "--keep-caps", "--pid", "--kill-child",
+               "--mount-proc", "sh", "-c", '"$@"; exit', "-"]
+    trial = [*unshare, "sh", "-c", "echo 9 >/proc/sys/kernel/ns_last_pid"]
+    if subprocess.run(as_user(*trial), check=False).returncode != 0:
+        skip("an ordinary user cannot make user and pid namespaces here, and choose pids in them")
+    argv = launched(*unshare, test_program(f"direct/direct-{program}"), *arguments)
+    return run(argv, patience=60).stdout
+
+
+def namespace_case(function: Case) -> Case:
+    # Their own threads and processes rule out a new user namespace, and take pids.
+    return case(not_under("address", "thread")(function))
+
+
+def goes_directly(name: str, wanted: int) -> None:
+    """Each end makes 21 requests, 4 of them short SENDs. See doc/fabric.md for which go directly."""
+    if wanted > 8:
+        need_copies()
+    assert int(in_namespaces("cases", name)) == wanted
+
+
+for case_name, direct_count in {
+    "sibling_pid_namespaces": 8,
+    "pid_namespaces_without_proc": 8,
+    "nested_pid_namespace": 8,
+    "sibling_user_namespaces": 8,
+    "nested_user_namespace": 21,
+}.items():
+    add_case(namespace_case, case_name, goes_directly, case_name, direct_count)
+
+
+@case
+@not_under("address")  # It traces its own process to look for leaks.
+def undumpable_target() -> None:
+    need_copies()
+    for name in "undumpable_target", "target_becomes_undumpable":
+        assert int(output("cases", "copies", name)) == 21
+
+
+@namespace_case
+def reused_pid() -> None:
+    need_copies()
+    for name in "write_to_reused_pid", "read_from_reused_pid":
+        in_namespaces("cases", name)
+
+
+@case
+@heavy
+def stopped_past_old_frames() -> None:
+    holds("stopped_past_old_frames", ("copies",))
+
+
+def stress(way: str, seconds: int, *options: str) -> None:
     """The seed decides the requests and the mishaps, but not when they meet."""
     seed = os.environ.get("PRDMA_STRESS_SEED", str(seconds + STRESSED.index(way)))
-    text = output("stress", way, seed, str(seconds), patience=seconds + 60)
-    expect(r"^[1-9]\d* sessions, [1-9]\d* completions", text)
+    text = output("stress", way, seed, str(seconds), *options, patience=seconds + 60)
+    expect(STRESS_SUMMARY, text)
 
 
 for direct_way in STRESSED:
@@ -209,6 +266,21 @@ for direct_way in STRESSED:
 def long_stress() -> None:
     for way in STRESSED:
         stress(way, 15)
+
+
+@serial_case
+@heavy
+def stress_uc() -> None:
+    for way in STRESSED:
+        stress(way, 3, "uc")
+
+
+@serial_case
+@heavy
+@not_under("address", "thread")  # As in namespace_case().
+def stress_pid_namespaces() -> None:
+    seed = os.environ.get("PRDMA_STRESS_SEED", "1")
+    expect(STRESS_SUMMARY, in_namespaces("stress", seed, "5", "pid-namespaces"))
 
 
 main()

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -23,6 +24,7 @@
 
 struct ibv_context *context;
 struct ibv_pd *pd;
+enum ibv_qp_type qp_type = IBV_QPT_RC;
 
 void
 fail(const char *format, ...)
@@ -76,6 +78,17 @@ forbid_copies(void)
 	CHECK(syscall(SYS_process_vm_readv, getpid(), NULL, 0, NULL, 0, 0) < 0 && errno == EPERM);
 }
 
+void
+put_text(const char *path, const char *format, ...)
+{
+	int fd = open(path, O_WRONLY);
+	va_list args;
+
+	va_start(args, format);
+	CHECK(fd >= 0 && vdprintf(fd, format, args) > 0 && close(fd) == 0);
+	va_end(args);
+}
+
 uint64_t
 now_ms(void)
 {
@@ -108,7 +121,7 @@ unmap_region(struct ibv_mr *mr)
 void
 end_create(struct end *end, struct ibv_comp_channel *channel, int cq_size)
 {
-	struct ibv_qp_init_attr init = {.qp_type = IBV_QPT_RC, .cap = {END_DEPTH, END_DEPTH, 1, 1}};
+	struct ibv_qp_init_attr init = {.qp_type = qp_type, .cap = {END_DEPTH, END_DEPTH, 1, 1}};
 
 	init.send_cq = init.recv_cq = end->cq = ibv_create_cq(context, cq_size, end, channel, 0);
 	CHECK(end->cq != NULL);

@@ -5,7 +5,7 @@
 #ifndef PRDMA_TESTS_DIRECT_END_H
 #define PRDMA_TESTS_DIRECT_END_H
 
-/* One end of an RC connection between two processes of this host. */
+/* One end of an RC or UC connection between two processes of this host. */
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -45,6 +45,7 @@ struct end {
 
 extern struct ibv_context *context;
 extern struct ibv_pd *pd;
+extern enum ibv_qp_type qp_type; /* of the ends to come; at first RC */
 
 void open_device(void);
 
@@ -54,6 +55,9 @@ void filter_system_call(unsigned int number, uint32_t action);
 
 /* From now on, the kernel fails process_vm_readv() and _writev() here and in any child. */
 void forbid_copies(void);
+
+/* Into a file of /proc, with one write. */
+__attribute__((format(printf, 2, 3))) void put_text(const char *path, const char *format, ...);
 
 uint64_t now_ms(void);
 

@@ -10,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "rig.h"
@@ -19,22 +18,9 @@
 static void
 hold_child_at_copy(bool is_after)
 {
-	struct __ptrace_syscall_info info;
-	int status;
-
-	CHECK(ptrace(PTRACE_SEIZE, target, 0L, (long)PTRACE_O_TRACESYSGOOD) == 0);
-	CHECK(ptrace(PTRACE_INTERRUPT, target, 0L, 0L) == 0);
-	CHECK(waitpid(target, &status, 0) == target);
-	CHECK(write(partner, "", 1) == 1);
-	do {
-		CHECK(ptrace(PTRACE_SYSCALL, target, 0L, 0L) == 0);
-		CHECK(waitpid(target, &status, 0) == target && WIFSTOPPED(status));
-		CHECK(ptrace(PTRACE_GET_SYSCALL_INFO, target, sizeof(info), &info) > 0);
-	} while (info.op != PTRACE_SYSCALL_INFO_ENTRY || info.entry.nr != SYS_process_vm_writev);
-	if (is_after) {
-		CHECK(ptrace(PTRACE_SYSCALL, target, 0L, 0L) == 0);
-		CHECK(waitpid(target, &status, 0) == target && WIFSTOPPED(status));
-	}
+	hold_before_call(target, SYS_process_vm_writev);
+	if (is_after)
+		step_to_next_call(target);
 }
 
 /* Here the child is the initiator, since a parent may always trace it. */

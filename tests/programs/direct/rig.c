@@ -205,6 +205,33 @@ reap_target(void)
 	return status;
 }
 
+struct __ptrace_syscall_info
+step_to_next_call(pid_t thread)
+{
+	struct __ptrace_syscall_info info;
+	int status;
+
+	CHECK(ptrace(PTRACE_SYSCALL, thread, 0L, 0L) == 0);
+	CHECK(waitpid(thread, &status, 0) == thread && WIFSTOPPED(status));
+	CHECK(ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof(info), &info) > 0);
+	return info;
+}
+
+struct __ptrace_syscall_info
+hold_before_call(pid_t thread, unsigned int number)
+{
+	struct __ptrace_syscall_info info;
+
+	CHECK(ptrace(PTRACE_SEIZE, thread, 0L, (long)PTRACE_O_TRACESYSGOOD) == 0);
+	CHECK(ptrace(PTRACE_INTERRUPT, thread, 0L, 0L) == 0);
+	CHECK(waitpid(thread, NULL, 0) == thread);
+	CHECK(write(partner, "", 1) == 1);
+	do
+		info = step_to_next_call(thread);
+	while (info.op != PTRACE_SYSCALL_INFO_ENTRY || info.entry.nr != number);
+	return info;
+}
+
 void
 open_all(void)
 {

@@ -13,6 +13,7 @@
  * case is run.
  */
 
+#include <sys/ptrace.h>
 #include <sys/types.h>
 
 #include "end.h"
@@ -96,6 +97,10 @@ void print_way(void);
 bool is_readable(int fd, int milliseconds);
 void stop_target(void);
 int reap_target(void); /* gives its wait status */
+
+/* Traces the thread, sends it a byte to start on, and holds it as it enters that system call. */
+struct __ptrace_syscall_info hold_before_call(pid_t thread, unsigned int number);
+struct __ptrace_syscall_info step_to_next_call(pid_t thread); /* or to the end of this one */
 
 enum change {
 	DEREGISTER,

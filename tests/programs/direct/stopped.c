@@ -102,3 +102,46 @@ CASE(stopped_in_a_stream)
 	meet_after_traffic();
 	CHECK(is_filled(slot(0), count * sizeof(uint64_t), 1));
 }
+
+static void
+limit_rate(uint32_t kilobits)
+{
+	CHECK(ibv_modify_qp(end.qp, &(struct ibv_qp_attr){.rate_limit = kilobits},
+			    IBV_QP_RATE_LIMIT) == 0);
+}
+
+/*
+ * A rate makes a WRITE a frame, which stays in the stopped target's ring when the WRITE is taken
+ * over. It would pass for a new one if the PSN went round, so the initiator stops in time.
+ */
+CASE(stopped_past_old_frames)
+{
+	const uint32_t most_packets = 1 << 22, packets_each = SLOT / 1024;
+	const uint32_t allowed = (most_packets - 1 + packets_each - 1) / packets_each;
+
+	start(hasty);
+	if (target) {
+		stop_target();
+		fill(slot(0), 8, 1);
+		limit_rate(1000000);
+		post_request(&end, IBV_WR_RDMA_WRITE, part_of(mr, 0, 8), 0, 1);
+		CHECK(usleep(20 * 1000) == 0 && read_counter("sent_pkts") != 0);
+		CHECK(ibv_poll_cq(end.cq, 1, &(struct ibv_wc){0}) == 0);
+		limit_rate(0);
+		expect(1, IBV_WC_SUCCESS);
+		fill(slot(0), SLOT, 2);
+		for (uint32_t i = 0; i < allowed; i++)
+			perform(IBV_WR_RDMA_WRITE, 0, SLOT, 0);
+		post_request(&end, IBV_WR_RDMA_WRITE, part_of(mr, 0, SLOT), SLOT, 2);
+		CHECK(usleep(200 * 1000) == 0 && ibv_poll_cq(end.cq, 1, &(struct ibv_wc){0}) == 0);
+		CHECK(kill(target, SIGCONT) == 0);
+		expect(2, IBV_WC_SUCCESS);
+		/* The old frame has gone, and the limit with it. */
+		stop_target();
+		perform(IBV_WR_RDMA_WRITE, 0, SLOT, 2);
+		CHECK(kill(target, SIGCONT) == 0);
+	}
+	meet_after_traffic();
+	for (unsigned int i = 0; !target && i < 3; i++)
+		CHECK(is_filled(slot(i), SLOT, 2));
+}

@@ -3,13 +3,15 @@
  */
 
 /*
- * direct-stress SEED SECONDS [seccomp | one-process]
+ * direct-stress SEED SECONDS [seccomp | one-process | pid-namespaces | uc]...
  *
  * Two workers, of several threads each, send each other verified traffic. A supervisor, which has
  * no device, stops them at random. It ends each session by killing one, by having it exec, or by
  * having the other take its memory back. A survivor goes on to the next session.
  *
- * With "one-process", one worker has both sides, so that ThreadSanitizer sees both.
+ * With "one-process", one worker has both sides, so that ThreadSanitizer sees both. With
+ * "pid-namespaces", each has its own, and the supervisor must have the right to make them. With
+ * "uc", the QPs are unreliable, but between live processes nothing may be lost all the same.
  */
 
 #include <errno.h>
@@ -24,11 +26,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "end.h"
+
+#define USAGE "usage: direct-stress SEED SECONDS [seccomp | one-process | pid-namespaces | uc]..."
 
 enum {
 	SIDES = 2,
@@ -92,13 +97,14 @@ static struct board {
 			struct card card;
 			atomic_uint reached[MILESTONES];
 			atomic_uint batches;
+			atomic_uint receives; /* posted in this session */
 			atomic_uint modifications;
 		} seats[THREADS];
 	} sides[SIDES];
 } * board;
 
 static int board_fd;
-static bool is_one_process;
+static bool is_one_process, has_pid_namespaces;
 static unsigned int our_side;
 static pid_t workers[SIDES];
 
@@ -174,6 +180,23 @@ offer_receive(struct stream *stream, uint32_t number)
 		     (struct ibv_sge){card->addr + (size_t)number % MAIL_SLOTS * SLOT, SLOT,
 				      stream->lkey},
 		     RECEIVE_ID + number);
+	stream->seat->receives = number + 1;
+}
+
+static bool
+is_reliable(void)
+{
+	return qp_type == IBV_QPT_RC;
+}
+
+/* UC drops a message that finds no receive. */
+static size_t
+draw_batch_size(struct stream *stream)
+{
+	size_t size = 1 + draw(&stream->random, BATCH);
+	uint32_t credit = board->sides[!stream->side].seats[stream->index].receives - stream->sent;
+
+	return is_reliable() || size <= credit ? size : credit;
 }
 
 static void
@@ -183,8 +206,9 @@ post_step(struct stream *stream, size_t place)
 		IBV_WR_SEND,	   IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
 		IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE,	 IBV_WR_ATOMIC_FETCH_AND_ADD,
 	};
+	bool lacks_atomics = stream->index == PLAIN_THREAD || !is_reliable();
 	enum ibv_wr_opcode opcode =
-		opcodes[draw(&stream->random, COUNT_OF(opcodes) - (stream->index == PLAIN_THREAD))];
+		opcodes[draw(&stream->random, COUNT_OF(opcodes) - lacks_atomics)];
 	size_t remote = SCRATCH_AT + place * SLOT;
 	uint64_t stamp = mix(++stream->random);
 	struct end *end = &stream->end;
@@ -196,7 +220,7 @@ post_step(struct stream *stream, size_t place)
 			     COUNTER_AT, stream->posted++);
 		return;
 	}
-	if (opcode != IBV_WR_RDMA_WRITE) {
+	if (opcode != IBV_WR_RDMA_WRITE || !is_reliable()) {
 		remote = (size_t)stream->sent % MAIL_SLOTS * SLOT;
 		stamp = stamp_of_message(stream, stream->side, stream->sent++);
 	}
@@ -205,7 +229,11 @@ post_step(struct stream *stream, size_t place)
 	fill((uint8_t *)stream->own->addr + place * SLOT, length, stamp);
 	post_request(end, opcode, part_of(stream->own, place * SLOT, length), remote,
 		     stream->posted++);
-	if (opcode == IBV_WR_RDMA_WRITE)
+	/* UC cannot read it back, so an empty message has the peer look at it. */
+	if (opcode == IBV_WR_RDMA_WRITE && !is_reliable())
+		post_request(end, IBV_WR_RDMA_WRITE_WITH_IMM, part_of(stream->own, 0, 0), remote,
+			     stream->posted++);
+	else if (opcode == IBV_WR_RDMA_WRITE)
 		post_request(end, IBV_WR_RDMA_READ,
 			     part_of(stream->own, ECHO_AT + place * SLOT, length), remote,
 			     stream->posted++);
@@ -220,7 +248,7 @@ verify_batch(struct stream *stream)
 
 		if (step->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 			CHECK(*(const uint64_t *)echo == step->value);
-		else if (step->opcode == IBV_WR_RDMA_WRITE)
+		else if (step->opcode == IBV_WR_RDMA_WRITE && is_reliable())
 			CHECK(is_filled(echo, step->length, step->value));
 	}
 	memset(stream->batch, 0, sizeof(stream->batch));
@@ -245,10 +273,13 @@ take_completion(struct stream *stream, const struct ibv_wc *wc)
 	board->verified++;
 	if (wc->wr_id < RECEIVE_ID || stream->end.qp == NULL)
 		return;
-	CHECK(wc->byte_len == length_for(stamp));
+	/* UC drops what has a revoked key, and the next message takes its receive. */
+	CHECK(wc->byte_len == length_for(stamp) ||
+	      (!is_reliable() && (has_reached(stream, HAS_REVOKED) ||
+				  (wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM && wc->byte_len == 0))));
 	CHECK(has_reached(stream, HAS_REVOKED) ||
 	      is_filled(stream->memory + (size_t)(stream->received - 1) % MAIL_SLOTS * SLOT,
-			wc->byte_len, stamp));
+			length_for(stamp), stamp));
 	offer_receive(stream, stream->received - 1 + BATCH);
 }
 
@@ -317,9 +348,11 @@ run_traffic(struct stream *stream)
 		obey(stream);
 		if (stream->posted == stream->completed && !has_reached(stream, HAS_FAILED) &&
 		    !has_reached(stream, HAS_REVOKED)) {
-			if (stream->posted != 0)
+			size_t place = draw_batch_size(stream);
+
+			if (stream->posted != 0 && place != 0)
 				verify_batch(stream);
-			for (size_t place = 1 + draw(&stream->random, BATCH); place-- != 0;)
+			while (place-- != 0)
 				post_step(stream, place);
 		}
 		count = ibv_poll_cq(stream->end.cq, BATCH, wc);
@@ -450,13 +483,30 @@ be_bystander(void)
 
 /* The supervisor. */
 
+/* Only the next child is in a new one. */
+static pid_t
+fork_into_pid_namespace(void)
+{
+	int ours = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+	pid_t child;
+
+	CHECK(ours >= 0 && unshare(CLONE_NEWPID) == 0);
+	child = fork();
+	if (child == 0)
+		CHECK(unshare(CLONE_NEWNS) == 0 && mount("proc", "/proc", "proc", 0, NULL) == 0);
+	else
+		CHECK(setns(ours, CLONE_NEWPID) == 0);
+	close(ours);
+	return child;
+}
+
 static void
 start_worker(unsigned int side)
 {
 	board->sides[side].must_exec = board->sides[side].has_execed = false;
 	for (unsigned int i = 0; i < THREADS; i++)
 		board->sides[side].seats[i].reached[HAS_CLOSED] = board->session;
-	workers[side] = fork();
+	workers[side] = has_pid_namespaces ? fork_into_pid_namespace() : fork();
 	CHECK(workers[side] >= 0);
 	if (workers[side] != 0)
 		return;
@@ -551,10 +601,14 @@ end_session(unsigned int victim, enum fate fate, enum order order)
 	if (fate == FATE_EXECS)
 		AWAIT(board->sides[victim].has_execed);
 	board->sides[!victim].order = order;
-	AWAIT(all_have(!victim, order != ORDER_NONE ? HAS_REVOKED : HAS_FAILED));
+	if (order != ORDER_NONE || is_reliable())
+		AWAIT(all_have(!victim, order != ORDER_NONE ? HAS_REVOKED : HAS_FAILED));
 	if (fate == FATE_STOPPED)
 		CHECK(kill(workers[victim], SIGCONT) == 0);
-	if (survives)
+	/* UC hears of no failure, so it is given time to send what it still may. */
+	if (!is_reliable())
+		usleep(10 * 1000);
+	else if (survives)
 		AWAIT(all_have(victim, HAS_FAILED));
 	board->closed = board->session;
 	AWAIT(all_have(!victim, HAS_CLOSED) && (!survives || all_have(victim, HAS_CLOSED)));
@@ -596,6 +650,21 @@ map_board(void)
 	CHECK(board != MAP_FAILED);
 }
 
+static void
+take_option(const char *word)
+{
+	if (strcmp(word, "seccomp") == 0)
+		forbid_copies();
+	else if (strcmp(word, "one-process") == 0)
+		is_one_process = true;
+	else if (strcmp(word, "pid-namespaces") == 0)
+		has_pid_namespaces = true;
+	else if (strcmp(word, "uc") == 0)
+		qp_type = IBV_QPT_UC;
+	else
+		fail(USAGE);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -607,12 +676,10 @@ main(int argc, char **argv)
 		map_board();
 		be_bystander();
 	}
-	if (argc == 4 && strcmp(argv[3], "seccomp") == 0)
-		forbid_copies();
-	else if (argc == 4 && strcmp(argv[3], "one-process") == 0)
-		is_one_process = true;
-	else if (argc != 3)
-		fail("usage: direct-stress SEED SECONDS [seccomp | one-process]");
+	if (argc < 3)
+		fail(USAGE);
+	for (int i = 3; i < argc; i++)
+		take_option(argv[i]);
 	board_fd = memfd_create("board", 0);
 	CHECK(board_fd >= 0 && ftruncate(board_fd, sizeof(*board)) == 0);
 	map_board();
