@@ -24,6 +24,7 @@
 
 #include "base/fault_guard.h"
 #include "base/mappings.h"
+#include "base/seccomp.h"
 #include "direct/direct.h"
 #include "direct/restartable.h"
 
@@ -151,20 +152,22 @@ map_file(struct direct_node *node, pid_t thread, const struct mapping *mapping, 
 static struct iovec
 map_segment(const struct mapping *mapping, uint64_t *offset)
 {
-	struct iovec mapped = {
-		shmat((int)mapping->inode, NULL, mapping->is_writable ? 0 : SHM_RDONLY)};
+	struct iovec mapped = {MAP_FAILED};
 	struct mapping ours;
 
 	*offset = 0;
-	if (mapped.iov_base == MAP_FAILED)
+	if (!seccomp_enter(CALLS_SYSV_SHM))
 		return mapped;
+	mapped.iov_base = shmat((int)mapping->inode, NULL, mapping->is_writable ? 0 : SHM_RDONLY);
 	if (mapping_find(gettid(), pages_of((uintptr_t)mapped.iov_base, 1), &ours) &&
 	    ours.device == mapping->device && strcmp(ours.name, mapping->name) == 0) {
 		mapped.iov_len = ours.range.end - ours.range.start;
-		return mapped;
+	} else if (mapped.iov_base != MAP_FAILED) {
+		shmdt(mapped.iov_base);
+		mapped.iov_base = MAP_FAILED;
 	}
-	shmdt(mapped.iov_base);
-	return (struct iovec){MAP_FAILED};
+	seccomp_leave();
+	return mapped;
 }
 
 static bool
@@ -236,7 +239,7 @@ alias_create(struct direct_peer *peer, const struct extent *extent)
 	bool is_made;
 
 	/* The guard is how the peer stops a copy, and a file that shrinks makes one fault. */
-	if (!peer->shares_pids || peer->header->guard == 0 || !peer->node->may_copy ||
+	if (!peer->shares_pids || peer->header->guard == 0 || !peer->node->may_alias ||
 	    !restartable_is_available() || !fault_guard_is_on())
 		return false;
 	alias = prdma_mem_alloc("an alias", sizeof(*alias), PRDMA_OUTSIDE_EAL_HEAP);

@@ -100,7 +100,8 @@ enum copier_state {
 struct direct_node {
 	struct direct_peer self;
 	struct direct_host *host;
-	bool may_copy;
+	bool may_copy; /* by the kernel */
+	bool may_alias;
 	struct kept_fd event_sender;
 
 	pthread_mutex_t lock; /* for the rest, and for changing the tables */

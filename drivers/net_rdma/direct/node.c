@@ -153,18 +153,18 @@ direct_node_create(struct direct_host *host, bool may_copy)
 				   "no direct path, so all requests go as frames: under this "
 				   "seccomp filter, System V shared memory cannot be used");
 	if ((forbidden & CALLS_PROCESS_VM) != 0) {
-		PRDMA_LOG(NOTICE, "only short SENDs go directly: under this seccomp filter, "
+		PRDMA_LOG(NOTICE, "more requests go as frames: under this seccomp filter, "
 				  "process_vm_readv() and process_vm_writev() cannot be used");
-		may_copy = false;
 	}
 	node = prdma_mem_alloc("the direct path", sizeof(*node), PRDMA_OUTSIDE_EAL_HEAP);
 	if (node == NULL)
 		return NULL;
 	node->host = host;
-	node->may_copy = may_copy;
+	node->may_alias = may_copy;
+	node->may_copy = may_copy && (forbidden & CALLS_PROCESS_VM) == 0;
 	node->self.node = node;
 	node->self.shares_pids = true;
-	node->self.refuses_copies = !may_copy;
+	node->self.refuses_copies = !node->may_copy;
 	pthread_mutex_init(&node->lock, NULL);
 	ret = arena_open(node);
 	if (ret == 0)
