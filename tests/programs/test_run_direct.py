@@ -224,7 +224,7 @@ for case_name, direct_count in {
     "pid_namespaces_without_proc": 8,
     "nested_pid_namespace": 8,
     "sibling_user_namespaces": 8,
-    "nested_user_namespace": 21,
+    "nested_user_namespace": 25,
 }.items():
     add_case(namespace_case, case_name, goes_directly, case_name, direct_count)
 
@@ -233,8 +233,9 @@ for case_name, direct_count in {
 @not_under("address")  # It traces its own process to look for leaks.
 def undumpable_target() -> None:
     need_copies()
-    for name in "undumpable_target", "target_becomes_undumpable":
-        assert int(output("cases", "copies", name)) == 21
+    assert int(output("cases", "copies", "undumpable_target")) == 25
+    # Its first short SEND meets the refusal, and so goes as frames.
+    assert int(output("cases", "copies", "target_becomes_undumpable")) == 24
 
 
 @namespace_case

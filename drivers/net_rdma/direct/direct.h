@@ -227,6 +227,19 @@ direct_peer_takes_copies(const struct direct_peer *peer)
 	return !atomic_load_explicit(&peer->refuses_copies, memory_order_relaxed);
 }
 
+/* Returns false if that had been done already. */
+bool direct_give_up_copies(struct direct_peer *peer);
+
+/* The other way round. It may not have tried yet, but a refusal is mostly mutual. */
+static inline bool
+direct_peer_makes_copies(const struct direct_peer *peer)
+{
+	return direct_peer_takes_copies(peer) &&
+	       (atomic_load_explicit(&peer->node->self.header->refused[peer->member / 64],
+				     memory_order_relaxed) &
+		direct_mark(peer->member)) == 0;
+}
+
 /* Before anything is looked up. */
 static inline uint64_t
 direct_revocations(const struct direct_peer *peer)

@@ -107,6 +107,7 @@ struct direct_header {
 	atomic_bool is_alerted;		      /* some CQ is owed its event */
 	_Atomic uint32_t losses; /* rises when it has had to drop a frame to a member */
 	_Atomic uint64_t mappers[DIRECT_MEMBERS / 64]; /* that have mapped any of its memory */
+	_Atomic uint64_t refused[DIRECT_MEMBERS / 64]; /* for which the kernel copies none of it */
 	_Atomic uint64_t lanes_used;
 	_Atomic uint64_t slots_used[DIRECT_LANES][DIRECT_MEMBERS / 64];
 

@@ -16,6 +16,15 @@ free_peer(struct direct_peer *peer)
 	prdma_mem_free(peer);
 }
 
+bool
+direct_give_up_copies(struct direct_peer *peer)
+{
+	unsigned int member = peer->node->self.member;
+
+	peer->header->refused[member / 64] |= direct_mark(member);
+	return !atomic_exchange(&peer->refuses_copies, true);
+}
+
 static struct direct_peer *
 open_peer(struct direct_node *node, unsigned int member, uint64_t life)
 {
@@ -31,9 +40,10 @@ open_peer(struct direct_node *node, unsigned int member, uint64_t life)
 	peer->member = member;
 	peer->users = 1;
 	peer->shares_pids = pid_namespace != 0 && pid_namespace == peer->header->pid_namespace;
-	peer->refuses_copies = !node->may_copy || !peer->shares_pids || peer->header->guard == 0;
 	/* A copy of nothing, to learn at once whether the kernel allows any. */
-	if (!peer->refuses_copies)
+	if (!node->may_copy || !peer->shares_pids || peer->header->guard == 0)
+		direct_give_up_copies(peer);
+	else
 		direct_copy(peer,
 			    &(struct direct_copy){.reads = true, .guard = peer->header->guard});
 	return peer;
@@ -250,6 +260,6 @@ direct_copy(struct direct_peer *peer, struct direct_copy *copy)
 		return COPY_GUARD_REPLACED;
 	/* Yama, seccomp and user namespaces all say so with one of these. */
 	if (error == EPERM || error == EACCES || error == ENOSYS || copy->guard == 0)
-		peer->refuses_copies = true;
+		direct_give_up_copies(peer);
 	return COPY_FAILED;
 }

@@ -26,7 +26,7 @@ stop_copying(struct direct_peer *peer)
 	struct direct_header *header = peer->header;
 	unsigned int member = peer->node->self.member;
 
-	if (atomic_exchange(&peer->refuses_copies, true))
+	if (!direct_give_up_copies(peer))
 		return;
 	header->revocations++;
 	for (unsigned int lane = 0; lane < DIRECT_LANES; lane++)

@@ -207,7 +207,8 @@ struct direct_qp {
 	uint64_t sequence; /* as we last knew it */
 	uint64_t counted[DIRECT_COUNTS];
 	unsigned int empty_looks;
-	uint32_t index; /* among its CQ's */
+	bool looks_beforehand; /* at the memory of each receive */
+	uint32_t index;	       /* among its CQ's */
 };
 
 /* Under its lane's lock, but for "shared". */

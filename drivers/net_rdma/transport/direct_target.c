@@ -100,15 +100,26 @@ look_at_memory(struct net_qp *qp, const struct recv_wqe *wqe, unsigned int times
 }
 
 /* A peer that cannot copy has only records, and so needs to know their memory beforehand. */
+static inline void
+look_beforehand(struct net_qp *qp, uint32_t first)
+{
+	struct direct_qp *direct = qp->direct;
+
+	if (likely(direct->view.peer == NULL || direct_peer_makes_copies(direct->view.peer)) ||
+	    direct->terms.record_limit == 0)
+		return;
+	for (uint32_t i = direct->looks_beforehand ? first : qp->rq.completed; i != qp->rq.posted;
+	     i++)
+		look_at_memory(qp, work_queue_at(&qp->rq, i), 1);
+	direct->looks_beforehand = true;
+}
+
 void
 direct_offer_receives(struct net_qp *qp, uint32_t first)
 {
 	const struct direct_qp *direct = qp->direct;
 
-	if (unlikely(direct->view.peer != NULL && !direct_peer_takes_copies(direct->view.peer)) &&
-	    direct->terms.record_limit != 0)
-		for (uint32_t i = first; i != qp->rq.posted; i++)
-			look_at_memory(qp, work_queue_at(&qp->rq, i), 1);
+	look_beforehand(qp, first);
 	/* Pairs with the initiator's look: the receives before that index are whole. */
 	atomic_store_explicit(&direct->shared->posted, qp->rq.posted, memory_order_release);
 }
@@ -256,6 +267,7 @@ direct_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		qp_count(qp, STAT_DUPLICATE_REQUEST, 1);
 		return;
 	}
+	look_beforehand(qp, qp->rq.posted);
 	responder_receive(lane, qp, pkt);
 	if (likely(qp->direct != NULL))
 		end_turn(qp);
