@@ -16,7 +16,8 @@
 
 #include "bench/plain.h"
 
-#define SETTLING_US 100000
+/* The timers that follow any activity have ended by then. */
+#define SETTLING_US 500000
 
 static void
 make_qp(struct ibv_context *context)

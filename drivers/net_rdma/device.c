@@ -8,8 +8,13 @@
 static __rte_noinline void
 watch_ports(struct net_device *dev, uint64_t now)
 {
-	atomic_store_explicit(&dev->transport.link_check_at, now + LINK_CHECK_PERIOD,
-			      memory_order_relaxed);
+	uint64_t next = UINT64_MAX;
+
+	FOREACH_PORT(port, dev)
+		if (!port->ops->asks_for_watches)
+			next = now + LINK_CHECK_PERIOD;
+	/* Sequentially consistent: a request that this overwrites is seen by the watches below. */
+	atomic_store(&dev->transport.link_check_at, next);
 	FOREACH_PORT(port, dev)
 		port->ops->watch(port, now);
 }

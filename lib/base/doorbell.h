@@ -19,9 +19,9 @@
 #include "base/clock.h"
 
 enum doorbell_state {
-	DOORBELL_OFF, /* somebody is looking anyway, so ringing costs no system call */
-	DOORBELL_ARMED,
-	DOORBELL_RUNG,
+	DOORBELL_OFF = 0, /* somebody is looking anyway, so ringing costs no system call */
+	DOORBELL_RUNG = 1,
+	DOORBELL_ARMED = 3, /* ringing clears the bit that it alone has */
 };
 
 static inline bool
@@ -37,14 +37,20 @@ doorbell_wake(_Atomic uint32_t *doorbell)
 	syscall(SYS_futex, doorbell, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
+/*
+ * The kernel changes the word and wakes its owner in one step. A ringer that was stopped or killed
+ * between two would leave the owner asleep, behind a doorbell that nobody else rings.
+ */
 static inline void
 doorbell_ring(_Atomic uint32_t *doorbell)
 {
-	if (doorbell_change(doorbell, DOORBELL_ARMED, DOORBELL_RUNG))
-		doorbell_wake(doorbell);
+	if (atomic_load(doorbell) == DOORBELL_ARMED)
+		syscall(SYS_futex, doorbell, FUTEX_WAKE_OP, 1, NULL, doorbell,
+			FUTEX_OP(FUTEX_OP_ANDN, (DOORBELL_ARMED ^ DOORBELL_RUNG), FUTEX_OP_CMP_LT,
+				 0));
 }
 
-/* It may return early. */
+/* It may return early. UINT64_MAX is for ever. */
 static inline void
 doorbell_wait(_Atomic uint32_t *doorbell, uint64_t ns)
 {
@@ -52,7 +58,8 @@ doorbell_wait(_Atomic uint32_t *doorbell, uint64_t ns)
 	uint32_t state = atomic_load(doorbell);
 
 	if (state != DOORBELL_RUNG)
-		syscall(SYS_futex, doorbell, FUTEX_WAIT, state, &timeout, NULL, 0);
+		syscall(SYS_futex, doorbell, FUTEX_WAIT, state, ns != UINT64_MAX ? &timeout : NULL,
+			NULL, 0);
 }
 
 #endif /* PRDMA_BASE_DOORBELL_H */

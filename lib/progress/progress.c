@@ -29,7 +29,6 @@
 #include "verbs/core.h"
 
 #define TICK MILLISECONDS(1)
-#define LONGEST_SLEEP SECONDS(1)
 #define BLOCKED_NAP MICROSECONDS(30)
 #define SPIN MICROSECONDS(30)
 #define LONGEST_HOLD MICROSECONDS(50)
@@ -78,8 +77,9 @@ struct progress {
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t *_Atomic doorbell;
 	_Atomic enum habit habit;
 	_Atomic enum last_sleep last_sleep;
-	atomic_bool is_stirred; /* by frames or a control call, since the last tick */
-	atomic_bool ticking;	/* the program is active, so the thread looks every TICK */
+	atomic_bool is_stirred;	   /* by frames or a control call, since the last tick */
+	atomic_bool ticking;	   /* the program is active, so the thread looks every TICK */
+	_Atomic uint64_t wakes_at; /* by itself, while the doorbell is armed; or later than that */
 	_Atomic enum thread_state thread_state;
 	progress_exit_handler *_Atomic exit_handler;
 	_Atomic uint32_t finished; /* a doorbell */
@@ -187,6 +187,11 @@ drive(struct prdma_device *dev, struct progress *progress)
 	if (poll_lane(dev, progress))
 		empty_polls = 0;
 	pthread_setcancelstate(cancel_state, NULL);
+	/* A poll that moved nothing may still have set a timer, after the thread last looked. */
+	if (unlikely(is_dozing(dev, progress)) &&
+	    atomic_load(progress->doorbell) == DOORBELL_ARMED &&
+	    next_due(dev) < atomic_load(&progress->wakes_at))
+		wake(progress);
 }
 
 bool
@@ -236,6 +241,8 @@ progress_posted(struct prdma_device *dev)
 	struct progress *progress = dev->progress;
 	int streak = PEEK(progress->streak) + 1;
 
+	if (dev->sharing != NULL && unlikely(PEEK(dev->sharing->is_at_rest)))
+		dev->sharing->ops->end_rest(dev->sharing);
 	if (is_dozing(dev, progress))
 		return;
 	POKE(progress->streak,
@@ -398,7 +405,7 @@ watch_program(struct progress *progress, uint64_t now)
 		atomic_store(&progress->ticking, true);
 }
 
-/* Returns how long to sleep. */
+/* Returns how long to sleep, which is UINT64_MAX if nothing is due. */
 static uint64_t
 take_turn(struct progress *progress)
 {
@@ -422,14 +429,16 @@ take_turn(struct progress *progress)
 		progress->needless_wakes = 0;
 		POKE(progress->habit, HABIT_COMPUTING);
 	}
+	atomic_store(&progress->wakes_at, UINT64_MAX);
 	doorbell_change(progress->doorbell, DOORBELL_OFF, DOORBELL_ARMED);
 	due = next_due(dev);
+	POKE(progress->wakes_at, due);
 	now = services_time(dev);
 	if (due <= now)
 		return moved || due != 0 ? 0 : BLOCKED_NAP;
 	if (PEEK(progress->ticking))
 		due = RTE_MIN(due, RTE_MAX(progress->next_tick, now));
-	return RTE_MIN(due - now, LONGEST_SLEEP);
+	return due != UINT64_MAX ? due - now : UINT64_MAX;
 }
 
 /* From Linux 6.12 on, a thread with a short slice takes the CPU from a spinning one when it wakes.

@@ -124,7 +124,8 @@ enum prdma_catch_up {
 /* The driver embeds it in its own state. It has all of the operations. */
 struct prdma_sharing {
 	const struct prdma_sharing_ops *ops;
-	bool shares_xrcds; /* without it, a file's domain stays within the process */
+	atomic_bool is_at_rest; /* no timer runs that would show its counters to the others */
+	bool shares_xrcds;	/* without it, a file's domain stays within the process */
 };
 
 struct prdma_sharing_ops {
@@ -172,6 +173,9 @@ struct prdma_sharing_ops {
 	 */
 	void (*begin_attending)(struct prdma_sharing *sharing);
 	void (*end_attending)(struct prdma_sharing *sharing);
+	/* After a post that finds "is_at_rest" set, since that may have been done without a poll.
+	 */
+	void (*end_rest)(struct prdma_sharing *sharing);
 
 	/* The word of base/doorbell.h that senders ring. */
 	_Atomic uint32_t *(*doorbell)(struct prdma_sharing *sharing);

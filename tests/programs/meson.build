@@ -19,7 +19,7 @@ endif
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
 preload_users += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
-foreach name : ['cm_crowd', 'cm_rules']
+foreach name : ['cm_crowd', 'cm_rules', 'idler']
     preload_users += executable(name, name + '.c',
             dependencies: [dependency('librdmacm'), dependency('libibverbs')])
 endforeach
@@ -82,6 +82,7 @@ foreach name, suite : {
         'run_files': 'preload',
         'run_harmless': 'preload',
         'run_hosts': 'verbs',
+        'run_idle': 'preload',
         'run_launcher': 'preload',
         'run_netlink': 'preload',
         'run_pipeline': 'verbs',

@@ -34,7 +34,6 @@ enum {
 
 #define SPIN MICROSECONDS(50)
 #define PATIENCE MICROSECONDS(100)
-#define LONGEST_SLEEP SECONDS(3600)
 
 static uint32_t
 owned(enum job_state state, unsigned int member)
@@ -132,7 +131,7 @@ run(void *arg)
 			job->doorbell = DOORBELL_ARMED;
 			if (node->copier_state == COPIER_RUNNING &&
 			    state_of(job->state) != JOB_OFFERED)
-				doorbell_wait(&job->doorbell, LONGEST_SLEEP);
+				doorbell_wait(&job->doorbell, UINT64_MAX);
 			job->doorbell = DOORBELL_OFF;
 		}
 		limit = system_time(CLOCK_MONOTONIC) + SPIN;

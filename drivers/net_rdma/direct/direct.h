@@ -34,6 +34,10 @@ struct direct_host {
 	unsigned int (*owner_of)(struct direct_host *host, uint32_t qpn); /* 0 for nobody */
 	bool (*is_alive)(struct direct_host *host, unsigned int member);
 	void (*alert)(struct direct_host *host, unsigned int member); /* to call direct_watch() */
+	/* From now on, each of the two calls direct_watch() when the other dies. */
+	void (*meet)(struct direct_host *host, unsigned int member);
+	/* Its counters have changed, which it may not know. */
+	void (*note_counts)(struct direct_host *host, unsigned int member);
 };
 
 /* Our own mapping of some of a peer's memory. It holds while the caller has a lane's lock. */
@@ -62,7 +66,8 @@ struct direct_peer {
 	_Atomic(uint8_t *) segments[DIRECT_SEGMENTS];
 	struct direct_node *node;
 	unsigned int member;
-	unsigned int users; /* under the node's lock */
+	unsigned int users;    /* under the node's lock */
+	uint64_t counts_noted; /* likewise: the sum of our slots' counts at the last watch */
 	bool shares_pids;
 	atomic_bool refuses_copies;
 	/* How often its copier has been of no help to us. */
@@ -203,6 +208,7 @@ void direct_peers_prune(struct direct_node *node, bool all);
 struct direct_slot *direct_take_slot(struct direct_peer *peer, unsigned int lane);
 
 /* Tells the member that one of its CQs is owed an event. */
+void direct_peers_note_counts(struct direct_node *node);
 void direct_alert(struct direct_peer *peer);
 
 pid_t direct_thread_id(const struct direct_node *node);

@@ -337,6 +337,7 @@ direct_watch(struct direct_node *node)
 	}
 	copier_watch(node);
 	direct_peers_prune(node, false);
+	direct_peers_note_counts(node);
 	return is_owed;
 }
 

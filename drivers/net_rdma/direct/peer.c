@@ -68,6 +68,7 @@ direct_peer_get(struct direct_node *node, uint32_t qpn)
 		return NULL;
 	if (member == node->self.member)
 		return &node->self;
+	node->host->meet(node->host, member);
 	pthread_mutex_lock(&node->lock);
 	peer = node->peers[member];
 	if (peer == NULL || peer->header->life != life) {
@@ -100,6 +101,41 @@ direct_peers_prune(struct direct_node *node, bool all)
 		if (*at != NULL && (all || direct_peer_thread(*at) == 0)) {
 			put_locked(*at);
 			*at = NULL;
+		}
+	}
+	pthread_mutex_unlock(&node->lock);
+}
+
+static uint64_t
+sum_our_counts(const struct direct_peer *peer)
+{
+	const struct direct_header *header = peer->header;
+	unsigned int us = peer->node->self.member;
+	uint64_t sum = 0;
+
+	for (uint64_t lanes = header->lanes_used; lanes != 0; lanes &= lanes - 1) {
+		unsigned int lane = __builtin_ctzll(lanes);
+
+		if (lane >= DIRECT_LANES ||
+		    (header->slots_used[lane][us / 64] & direct_mark(us)) == 0)
+			continue;
+		for (unsigned int i = 0; i < DIRECT_COUNTS; i++)
+			sum += header->slots[lane][us].counts[i];
+	}
+	return sum;
+}
+
+void
+direct_peers_note_counts(struct direct_node *node)
+{
+	pthread_mutex_lock(&node->lock);
+	for (unsigned int member = 0; member < DIRECT_MEMBERS; member++) {
+		struct direct_peer *peer = node->peers[member];
+		uint64_t sum = peer != NULL ? sum_our_counts(peer) : 0;
+
+		if (peer != NULL && sum != peer->counts_noted) {
+			peer->counts_noted = sum;
+			node->host->note_counts(node->host, member);
 		}
 	}
 	pthread_mutex_unlock(&node->lock);

@@ -24,6 +24,7 @@ struct port_ops {
 	const char *name;
 	unsigned int gid_count;
 	unsigned int max_lanes; /* in its whole device */
+	bool asks_for_watches;	/* by lowering "link_check_at", and needs no others */
 
 	/* Refuses the settings that it cannot have, and may fill in others. It opens nothing. */
 	int (*check)(struct port_config *config, const struct transport_config *transport);

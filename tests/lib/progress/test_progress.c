@@ -165,6 +165,7 @@ earn_trust(struct prdma_device *dev)
 		atomic_store(dev->sharing->ops->doorbell(dev->sharing), DOORBELL_RUNG);
 		progress_drive(dev);
 		progress_leave(dev, PROGRESS_POLLING);
+		doorbell_wake(dev->sharing->ops->doorbell(dev->sharing));
 	} while (!progress_expects_return(dev));
 }
 
@@ -224,17 +225,16 @@ Test(threads_progress, timers_fire_while_nobody_calls)
 	await_success(a, false);
 }
 
-Test(threads_progress, an_idle_device_sleeps_between_its_looks_at_the_link)
+Test(threads_progress, an_idle_device_is_not_polled)
 {
-	uint64_t polls, since;
+	uint64_t limit = system_time(CLOCK_MONOTONIC) + PATIENCE, polls;
 
 	start_with("direct=off");
 	post_and_leave(a, request(a, b, IBV_WR_RDMA_WRITE, 8));
 	await_success(a, true);
-	usleep(50 * 1000);
-	since = system_time(CLOCK_MONOTONIC);
-	polls = polls_of(a->node) + polls_of(b->node);
-	usleep(200 * 1000);
-	polls = polls_of(a->node) + polls_of(b->node) - polls;
-	cr_assert_leq(polls, 20 + 4 * (system_time(CLOCK_MONOTONIC) - since) / LINK_CHECK_PERIOD);
+	do {
+		cr_assert_lt(system_time(CLOCK_MONOTONIC), limit);
+		polls = polls_of(a->node) + polls_of(b->node);
+		usleep(3 * LINK_CHECK_PERIOD / MICROSECONDS(1));
+	} while (polls_of(a->node) + polls_of(b->node) != polls);
 }

@@ -11,6 +11,9 @@
  *
  *   file.c       opening the shared file, its locks, and mapping its parts
  *   members.c    joining, leaving, and clearing up after the dead
+ *   beacon.c     the socket whose connections hang up when a member dies
+ *   lifelines.c  connections to the beacons of those whose death concerns us
+ *   sentry.c     the thread that waits for those and for netlink, so that no timer need look
  *   slots.c      the room in the file for rings and teardowns
  *   leases.c     QP numbers
  *   cm_ports.c   CM ports
@@ -58,6 +61,17 @@ struct journals {
 	atomic_bool has_adopted; /* journals that are yet to be opened; it needs no lock */
 };
 
+/* It is under the port's lock, but for "hung_up". */
+struct lifelines {
+	struct kept_fd sockets[FABRIC_TAGS];
+	uint64_t beacons[FABRIC_TAGS]; /* that those lead to */
+	unsigned int count;
+	_Atomic uint64_t hung_up[FABRIC_TAGS / 64]; /* tags, from the sentry */
+	struct tags missing; /* of those who should have one, and whose locks a timer looks at */
+	uint64_t retry_at;
+	uint64_t retry_gap;
+};
+
 /* It changes under the lock of the device's services. */
 enum membership_state {
 	FABRIC_JOINED,
@@ -100,9 +114,14 @@ struct fabric {
 	bool logged_crowded;
 	struct host_watch host; /* its lock comes before the directory's */
 
-	uint32_t seen_changes; /* this and the next are under the port's lock */
-	uint64_t next_liveness_check;
-	uint64_t stats_told[PORT_STAT_COUNT]; /* this and the next are under the lane's */
+	uint32_t seen_changes; /* this and the next five are under the port's lock */
+	bool has_found_dead;   /* who are yet to be reaped */
+	struct kept_fd beacon;
+	struct lifelines lifelines;
+	struct sentry *sentry; /* NULL unless the device has a progress thread */
+	uint64_t active_until;
+	uint64_t watched_at; /* this and the next two are under the lane's */
+	uint64_t stats_told[PORT_STAT_COUNT];
 	uint64_t stats_of_past_tags[PORT_STAT_COUNT];
 
 	uint32_t block; /* this and the next are under the lock of the table of QP numbers */
@@ -127,6 +146,12 @@ static inline void
 tags_add(struct tags *tags, unsigned int tag)
 {
 	tags->words[tag / 64] |= UINT64_C(1) << tag % 64;
+}
+
+static inline bool
+tags_have(const struct tags *tags, unsigned int tag)
+{
+	return (tags->words[tag / 64] >> tag % 64 & 1) != 0;
 }
 
 /* Returns whether it was there. */
@@ -180,7 +205,17 @@ fabric_is_live(const struct fabric *fabric, unsigned int tag)
 							 memory_order_relaxed) == MEMBER_LIVE;
 }
 
+static inline bool
+fabric_talks_with(const struct fabric *fabric, unsigned int tag)
+{
+	return tag != fabric->tag && (atomic_load(&fabric->directory->open[tag][fabric->tag]) ||
+				      atomic_load(&fabric->directory->open[fabric->tag][tag]));
+}
+
 /* file.c */
+/* No fork comes between these, so none sees a descriptor that is not yet kept from children. */
+void fabric_hold_off_forks(void);
+void fabric_allow_forks(void);
 /* Returns with the directory locked, and made afresh if no member is alive or has left teardowns.
  */
 int fabric_open_file(struct fabric *fabric);
@@ -213,11 +248,36 @@ void fabric_suspend(struct fabric *fabric);
 int fabric_resume(struct fabric *fabric);
 /* It may miss a death in the last 10 ms. */
 bool fabric_seems_alive(struct fabric *fabric, unsigned int tag, uint64_t now);
+/* Has a member watch its port at once. */
+void fabric_alert(struct fabric *fabric, unsigned int tag);
+/* From now on, each of the two notices the other's death. */
+void fabric_meet(struct fabric *fabric, unsigned int tag);
 /* These run under the lock. */
 void fabric_notify_all(struct fabric *fabric);
 bool fabric_reap_if_dead(struct fabric *fabric, unsigned int tag);
 void fabric_reap_the_dead(struct fabric *fabric);
 void fabric_free_tags(struct fabric *fabric);
+
+/* beacon.c. Without a beacon, a member is only dearer to watch, so its opening does not fail. */
+void fabric_open_beacon(struct fabric *fabric, unsigned int tag);
+/* Makes room for more connections, if a member has found none. */
+void fabric_tend_beacon(struct fabric *fabric);
+/* Returns 0 or a bare negative errno, which is -EAGAIN if the beacon is full. It never waits. */
+int fabric_connect_beacon(uint64_t beacon, struct kept_fd *kept);
+
+/* lifelines.c. These are under the port's lock. */
+/* Those whose death concerns us. They may have gone already. */
+struct tags fabric_concerns(const struct fabric *fabric);
+/* Returns whether any of those has died, and is yet to be reaped. */
+bool fabric_tend_lifelines(struct fabric *fabric, uint64_t now);
+void fabric_close_lifelines(struct fabric *fabric);
+
+/* sentry.c. These are under the port's lock. Where there is no sentry, a timer does its work. */
+void fabric_start_sentry(struct fabric *fabric);
+void fabric_stop_sentry(struct fabric *fabric);
+/* Stops one that has lost its descriptors. */
+void fabric_check_sentry(struct fabric *fabric);
+bool fabric_give_sentry_lifeline(struct fabric *fabric, unsigned int tag);
 
 /* slots.c. A user is one of the numbers in layout.h, or that of an XRC QP. */
 /* Maps "size" bytes; or returns NULL, with the reason recorded. */
@@ -278,7 +338,7 @@ int fabric_update_addresses(struct fabric *fabric, const struct served_port *ser
 /* following.c */
 /* Under the lock, on joining: opens the watch, and does that for the first time. */
 int fabric_start_following(struct fabric *fabric, const struct served_port *serving);
-/* For a lane: brings the directory up to date. Returns false if that has to wait for its lock. */
+/* For a lane: brings the directory up to date. Returns false if that has to wait for a lock. */
 bool fabric_follow_host(struct fabric *fabric);
 /* Under the lane's lock: brings our copy up to date with the directory. */
 void fabric_adopt_addresses(struct fabric *fabric);
@@ -344,6 +404,12 @@ fabric_xrc_has_news(const struct fabric *fabric)
  */
 struct fabric *fabric_join_port(struct net_port *port, const char *name,
 				const struct served_port *serving);
+
+/* Has the watch run by then, and tells the progress thread. Any thread of a member may call it. */
+void fabric_watch_by(struct fabric *fabric, uint64_t time);
+
+/* An operation of struct prdma_sharing. */
+void fabric_end_rest(struct prdma_sharing *sharing);
 
 /* The port's "watch": catches up with the directory, and tells the core what has changed. */
 void fabric_watch(struct net_port *port, uint64_t now);

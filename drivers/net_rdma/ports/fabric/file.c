@@ -30,14 +30,14 @@ enum {
  */
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void
-hold_off_forks(void)
+void
+fabric_hold_off_forks(void)
 {
 	pthread_mutex_lock(&fork_lock);
 }
 
-static void
-allow_forks(void)
+void
+fabric_allow_forks(void)
 {
 	pthread_mutex_unlock(&fork_lock);
 }
@@ -45,7 +45,7 @@ allow_forks(void)
 /* Early, so that a fork takes this lock after those that are held while a device is made. */
 RTE_INIT_PRIO(follow_forks, CLASS)
 {
-	pthread_atfork(hold_off_forks, allow_forks, allow_forks);
+	pthread_atfork(fabric_hold_off_forks, fabric_allow_forks, fabric_allow_forks);
 }
 
 static bool
@@ -65,13 +65,13 @@ file_of(struct fabric *fabric)
 
 	if (likely(!is_lost(file)))
 		return file;
-	hold_off_forks();
+	fabric_hold_off_forks();
 	if (is_lost(file) && stat(fabric->path, &found) == 0 && found.st_dev == file->device &&
 	    found.st_ino == file->inode) {
 		kept_fd_close(file);
 		kept_fd_hide(file, open(fabric->path, O_RDWR | O_NOFOLLOW | O_CLOEXEC));
 	}
-	allow_forks();
+	fabric_allow_forks();
 	return file;
 }
 
@@ -98,7 +98,10 @@ others_hold(struct fabric *fabric, off_t first, off_t count)
 bool
 fabric_hold_tag(struct fabric *fabric, unsigned int tag)
 {
-	return set_lock(fabric, F_WRLCK, tag);
+	if (!set_lock(fabric, F_WRLCK, tag))
+		return false;
+	fabric_open_beacon(fabric, tag);
+	return true;
 }
 
 void
@@ -106,6 +109,7 @@ fabric_release_tag(struct fabric *fabric)
 {
 	if (fabric->tag != 0)
 		set_lock(fabric, F_UNLCK, fabric->tag);
+	kept_fd_close(&fabric->beacon);
 }
 
 bool
@@ -219,13 +223,13 @@ fabric_map(struct fabric *fabric, off_t offset, size_t size)
 	USE_KEPT_FD(fd, file_of(fabric));
 
 	/* A child that inherited a mapping would share our locks too. */
-	hold_off_forks();
+	fabric_hold_off_forks();
 	pages = mmap(NULL, before + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
 		     offset - (off_t)before);
 	error = errno;
 	if (pages != MAP_FAILED)
 		madvise(pages, before + size, MADV_DONTFORK);
-	allow_forks();
+	fabric_allow_forks();
 	if (pages == MAP_FAILED)
 		return REFUSE_NULL(error, "fabric %s: cannot map it: %s", fabric->name,
 				   strerror(error));
@@ -260,10 +264,10 @@ open_descriptor(struct fabric *fabric)
 	if (lstat(fabric->path, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
 	    (file.st_mode & mode) != mode)
 		chmod(fabric->path, (file.st_mode & ALLPERMS) | mode);
-	hold_off_forks();
+	fabric_hold_off_forks();
 	ret = kept_fd_hide(&fabric->file,
 			   open(fabric->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, mode));
-	allow_forks();
+	fabric_allow_forks();
 	if (ret != 0)
 		return REFUSE(-ret, "fabric %s: cannot open %s: %s; %s", fabric->name, fabric->path,
 			      strerror(-ret),
@@ -396,9 +400,9 @@ is_spent(struct fabric *fabric)
 	bool spent = !others_hold(fabric, 1, PRESENCE_BYTE);
 	USE_KEPT_FD(fd, file_of(fabric));
 
-	hold_off_forks();
+	fabric_hold_off_forks();
 	spent = spent && !awaits_server(fd);
-	allow_forks();
+	fabric_allow_forks();
 	return spent;
 }
 
@@ -414,7 +418,7 @@ remove_deserted_files(void)
 
 	if (listing == NULL)
 		return;
-	hold_off_forks();
+	fabric_hold_off_forks();
 	while ((entry = readdir(listing)) != NULL) {
 		char magic[sizeof(FABRIC_MAGIC)];
 		struct stat file;
@@ -432,7 +436,7 @@ remove_deserted_files(void)
 			unlinkat(dirfd(listing), entry->d_name, 0);
 		close(fd);
 	}
-	allow_forks();
+	fabric_allow_forks();
 	closedir(listing);
 }
 
@@ -498,4 +502,5 @@ fabric_close_file(struct fabric *fabric)
 {
 	fabric_unmap(fabric->directory, FABRIC_DIRECTORY_SIZE);
 	kept_fd_close(&fabric->file);
+	kept_fd_close(&fabric->beacon);
 }

@@ -131,9 +131,9 @@ fabric_follow_host(struct fabric *fabric)
 {
 	bool done;
 
-	/* Whoever has it is doing the same. */
+	/* Whoever has it may have listened before the last notification came. */
 	if (pthread_mutex_trylock(&fabric->host.lock) != 0)
-		return true;
+		return false;
 	done = publish_changes(fabric, false);
 	pthread_mutex_unlock(&fabric->host.lock);
 	return done;
@@ -152,6 +152,9 @@ fabric_catch_up_addresses(struct prdma_sharing *sharing, enum prdma_catch_up how
 		fabric->host.state = WATCH_STALE;
 	publish_changes(fabric, true);
 	pthread_mutex_unlock(&fabric->host.lock);
+	/* The notifications have been taken, so nothing else would bring us back to it. */
+	if (fabric->host.state != WATCH_CURRENT)
+		fabric_watch_by(fabric, 0);
 	/* The next poll sees the new generation, and raises the event, as it holds no lock. */
 	if (is_behind(fabric)) {
 		lane_lock(lane);

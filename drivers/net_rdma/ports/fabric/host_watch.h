@@ -49,8 +49,8 @@ enum watch_state {
 
 struct host_watch {
 	pthread_mutex_t lock;
-	struct kept_fd socket; /* closed where netlink is forbidden */
-	enum watch_state state;
+	struct kept_fd socket;		/* closed where netlink is forbidden */
+	_Atomic enum watch_state state; /* it may be read without the lock */
 	uint32_t sequence;
 
 	/* The last reading. It always has the two loopbacks. */

@@ -73,6 +73,11 @@ struct fabric_member {
 	pid_t pid;
 	atomic_bool lacks_memory;	/* for a frame, which may be an answer that is owed */
 	_Atomic uint64_t seen_alive_at; /* by any member */
+	_Atomic uint64_t beacon;	/* the number in that socket's name, or 0 if it has none */
+	atomic_bool beacon_is_full;
+	atomic_bool is_at_rest; /* it publishes no counters until whoever clears this alerts it */
+	/* Tags whose death concerns it, though it may have no ring with them. */
+	_Atomic uint64_t acquaintances[FABRIC_TAGS / 64];
 };
 
 enum {

@@ -104,6 +104,10 @@ receive(struct link *link, struct frame *frames)
 
 	if (unlikely(fabric_xrc_has_news(fabric)))
 		fabric_xrc_take_news(fabric);
+	/* Any poll may count something. That which follows a watch was made only for the watch. */
+	if (unlikely(atomic_load_explicit(&fabric->sharing.is_at_rest, memory_order_relaxed)) &&
+	    *link->now > fabric->watched_at)
+		fabric_end_rest(&fabric->sharing);
 	do {
 		count = read_senders(fabric, frames);
 		/* Pairs with whoever raises it, after opening a ring or changing the addresses. */

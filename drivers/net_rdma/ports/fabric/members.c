@@ -28,6 +28,44 @@ fabric_notify_all(struct fabric *fabric)
 			doorbell_ring(&directory->members[tag].doorbell);
 }
 
+/* Whoever finds a new generation watches its port at once. */
+void
+fabric_alert(struct fabric *fabric, unsigned int tag)
+{
+	atomic_fetch_add(&fabric->directory->generation, 1);
+	doorbell_ring(&fabric->directory->members[tag].doorbell);
+}
+
+static void
+introduce(struct fabric *fabric, unsigned int stranger, unsigned int to)
+{
+	_Atomic uint64_t *word = &fabric->directory->members[to].acquaintances[stranger / 64];
+	uint64_t bit = UINT64_C(1) << stranger % 64;
+
+	if ((atomic_load(word) & bit) != 0)
+		return;
+	atomic_fetch_or(word, bit);
+	fabric_alert(fabric, to);
+}
+
+void
+fabric_meet(struct fabric *fabric, unsigned int tag)
+{
+	if (tag == fabric->tag)
+		return;
+	introduce(fabric, fabric->tag, tag);
+	introduce(fabric, tag, fabric->tag);
+}
+
+static void
+forget_acquaintances(struct fabric_directory *directory, unsigned int tag)
+{
+	for (unsigned int i = 0; i < RTE_DIM(directory->members[tag].acquaintances); i++)
+		directory->members[tag].acquaintances[i] = 0;
+	for (unsigned int other = 1; other < FABRIC_TAGS; other++)
+		directory->members[other].acquaintances[tag / 64] &= ~(UINT64_C(1) << tag % 64);
+}
+
 void
 fabric_free_tags(struct fabric *fabric)
 {
@@ -113,6 +151,8 @@ take_tag(struct fabric *fabric)
 			continue;
 		directory->members[tag].pid = getpid();
 		directory->members[tag].lacks_memory = false;
+		directory->members[tag].is_at_rest = false;
+		forget_acquaintances(directory, tag);
 		atomic_store(&directory->members[tag].doorbell, DOORBELL_OFF);
 		atomic_store(&directory->states[tag], MEMBER_LIVE);
 		fabric->tag = tag;

@@ -205,6 +205,8 @@ fabric_watch_rings(struct fabric *fabric, uint64_t now)
 	/* A frame that still waits has been tried since the last watch. */
 	if (!fabric->has_lacked_memory)
 		fabric->directory->members[fabric->tag].lacks_memory = false;
+	else
+		time_lower(fabric->watch_at, now + LINK_CHECK_PERIOD);
 	fabric->has_lacked_memory = false;
 	while ((to = tags_take(&loans)) != 0) {
 		struct ring_writer *writer = &fabric->out[to];

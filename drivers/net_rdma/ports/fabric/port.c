@@ -71,6 +71,7 @@ const struct port_ops fabric_port_ops = {
 	.name = "fabric",
 	.gid_count = NET_MAX_GIDS,
 	.max_lanes = 1,
+	.asks_for_watches = true,
 	.check = check,
 	.open = open_port,
 	.link_state = link_state,

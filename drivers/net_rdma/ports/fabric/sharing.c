@@ -6,6 +6,8 @@
 
 #include "ports/fabric/fabric.h"
 
+#define LOCK_RETRY MILLISECONDS(1)
+
 static bool
 is_server(const struct fabric *fabric)
 {
@@ -26,46 +28,69 @@ sum_stats(struct fabric *fabric, uint64_t totals[STAT_COUNT])
 	transport_add_side_stats(fabric->port->base.transport, totals);
 }
 
-static void
+/* Returns whether any has changed. */
+static bool
 publish_stats(struct fabric *fabric)
 {
 	struct fabric_member *us = &fabric->directory->members[fabric->tag];
 	uint64_t totals[STAT_COUNT];
+	bool has_changed = false;
 
 	sum_stats(fabric, totals);
-	for (unsigned int i = 0; i < PORT_STAT_COUNT; i++)
-		atomic_store_explicit(&us->stats[i], totals[i] - fabric->stats_of_past_tags[i],
-				      memory_order_relaxed);
+	for (unsigned int i = 0; i < PORT_STAT_COUNT; i++) {
+		uint64_t count = totals[i] - fabric->stats_of_past_tags[i];
+
+		has_changed |= count != atomic_load_explicit(&us->stats[i], memory_order_relaxed);
+		atomic_store_explicit(&us->stats[i], count, memory_order_relaxed);
+	}
+	return has_changed;
 }
 
-static bool
-talks_with(const struct fabric *fabric, unsigned int tag)
+void
+fabric_watch_by(struct fabric *fabric, uint64_t time)
 {
-	return tag != fabric->tag && (atomic_load(&fabric->directory->open[tag][fabric->tag]) ||
-				      atomic_load(&fabric->directory->open[fabric->tag][tag]));
+	time_lower(fabric->watch_at, time);
+	if (fabric->state == FABRIC_JOINED)
+		doorbell_ring(&fabric->directory->members[fabric->tag].doorbell);
 }
 
-/* It takes a system call for each, and so is done only as often as the link is watched at rest. */
+void
+fabric_end_rest(struct prdma_sharing *sharing)
+{
+	struct fabric *fabric = fabric_of_sharing(sharing);
+
+	if (atomic_exchange(&sharing->is_at_rest, false))
+		fabric_watch_by(fabric, services_time(port_core(fabric->port)) + LINK_CHECK_PERIOD);
+}
+
+/*
+ * The others read our counters from the directory, so the watch comes back for as long as they
+ * change. Then we are at rest, which a post, a poll or a peer's direct request ends. The flags are
+ * set before the sums are taken, so whoever counts later finds them set.
+ */
+static void
+publish_or_rest(struct fabric *fabric, uint64_t now)
+{
+	struct fabric_member *us = &fabric->directory->members[fabric->tag];
+	bool is_roused = fabric->sharing.is_at_rest && !us->is_at_rest;
+	bool is_due = now >= fabric->active_until;
+	bool may_rest = fabric->sentry != NULL && is_due && !is_roused;
+
+	fabric->watched_at = now;
+	fabric->sharing.is_at_rest = us->is_at_rest = may_rest;
+	if (!publish_stats(fabric) && may_rest)
+		return;
+	fabric->sharing.is_at_rest = us->is_at_rest = false;
+	if (is_due)
+		fabric->active_until = now + LINK_CHECK_PERIOD;
+	time_lower(fabric->watch_at, fabric->active_until);
+}
+
 static bool
-some_peer_has_gone(struct fabric *fabric, bool look_for_the_dead, uint64_t now)
+some_peer_has_gone(struct fabric *fabric)
 {
 	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
-		if (talks_with(fabric, tag) &&
-		    (!fabric_is_live(fabric, tag) ||
-		     (look_for_the_dead && !fabric_seems_alive(fabric, tag, now))))
-			return true;
-	return false;
-}
-
-/* One that has been idle since the server started has no ring with it. */
-static bool
-some_owner_has_died(struct fabric *fabric)
-{
-	struct tags owners = fabric_journal_owners(fabric);
-	unsigned int tag;
-
-	while ((tag = tags_take(&owners)) != 0)
-		if (fabric_is_live(fabric, tag) && !fabric_tag_is_held(fabric, tag))
+		if (fabric_talks_with(fabric, tag) && !fabric_is_live(fabric, tag))
 			return true;
 	return false;
 }
@@ -74,14 +99,14 @@ some_owner_has_died(struct fabric *fabric)
 static bool
 catch_up(struct fabric *fabric, struct tags *departed)
 {
-	struct tags owners = is_server(fabric) ? fabric_journal_owners(fabric) : (struct tags){0};
+	struct tags concerns = fabric_concerns(fabric);
+	unsigned int tag;
 	bool done = true;
 
-	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++) {
-		if (!talks_with(fabric, tag) && !tags_remove(&owners, tag))
-			continue;
+	fabric->has_found_dead = false;
+	while ((tag = tags_take(&concerns)) != 0) {
 		fabric_reap_if_dead(fabric, tag);
-		if (fabric_is_live(fabric, tag) || !talks_with(fabric, tag))
+		if (fabric_is_live(fabric, tag) || !fabric_talks_with(fabric, tag))
 			continue;
 		if (fabric_close_rings_with(fabric, tag))
 			tags_add(departed, tag);
@@ -101,16 +126,17 @@ static bool
 follow_directory(struct fabric *fabric, uint64_t now, struct tags *departed)
 {
 	bool needed, done = fabric_follow_host(fabric);
-	bool look_for_the_dead = now >= fabric->next_liveness_check;
 	struct lane *lane = lane_of(fabric);
 
-	if (look_for_the_dead)
-		fabric->next_liveness_check = now + LINK_CHECK_PERIOD / 2;
+	if (fabric->host.state != WATCH_CURRENT)
+		time_lower(fabric->watch_at, now + LINK_CHECK_PERIOD);
+	fabric_check_sentry(fabric);
+	fabric_tend_beacon(fabric);
+	fabric->has_found_dead |= fabric_tend_lifelines(fabric, now);
 	needed = atomic_load(&fabric->directory->changes) != fabric->seen_changes ||
-		 some_peer_has_gone(fabric, look_for_the_dead, now) ||
-		 (look_for_the_dead && is_server(fabric) && some_owner_has_died(fabric));
+		 fabric->has_found_dead || some_peer_has_gone(fabric);
 	lane_lock(lane);
-	publish_stats(fabric);
+	publish_or_rest(fabric, now);
 	fabric_adopt_addresses(fabric);
 	fabric_watch_rings(fabric, now);
 	if (needed && lane->link != NULL) {
@@ -136,10 +162,12 @@ fabric_watch(struct net_port *port, uint64_t now)
 	unsigned int tag;
 
 	fabric_xrc_watch(fabric, now);
-	if (pthread_mutex_trylock(&port->lock) != 0)
+	if (pthread_mutex_trylock(&port->lock) != 0) {
+		time_lower(fabric->watch_at, now + LOCK_RETRY);
 		return;
+	}
 	if (fabric->state != FABRIC_LEFT && !follow_directory(fabric, now, &departed))
-		atomic_store(fabric->watch_at, now + MILLISECONDS(1));
+		time_lower(fabric->watch_at, now + LOCK_RETRY);
 	pthread_mutex_unlock(&port->lock);
 
 	if (fabric->state == FABRIC_JOINED)
@@ -155,7 +183,7 @@ fabric_watch(struct net_port *port, uint64_t now)
 		prdma_gids_changed(core, 1);
 }
 
-/* Another member's part is as old as its last look at the link. */
+/* Another member's part is up to LINK_CHECK_PERIOD old. */
 static void
 add_stats(struct prdma_sharing *sharing, struct prdma_stat *stats, unsigned int count)
 {
@@ -199,14 +227,25 @@ is_alive(struct direct_host *host, unsigned int tag)
 	       (fabric_is_live(fabric, tag) && fabric_tag_is_held(fabric, tag));
 }
 
-/* Whoever finds a new generation watches its port at once. */
 static void
 alert(struct direct_host *host, unsigned int tag)
 {
-	struct fabric_directory *directory = fabric_of_host(host)->directory;
+	fabric_alert(fabric_of_host(host), tag);
+}
 
-	directory->generation++;
-	doorbell_ring(&directory->members[tag].doorbell);
+static void
+meet(struct direct_host *host, unsigned int tag)
+{
+	fabric_meet(fabric_of_host(host), tag);
+}
+
+static void
+note_counts(struct direct_host *host, unsigned int tag)
+{
+	struct fabric *fabric = fabric_of_host(host);
+
+	if (atomic_exchange(&fabric->directory->members[tag].is_at_rest, false))
+		fabric_alert(fabric, tag);
 }
 
 static void
@@ -217,8 +256,12 @@ begin_attending(struct prdma_sharing *sharing)
 
 	if (is_server(fabric))
 		return;
-	fabric->direct_host =
-		(struct direct_host){fabric->directory->cards, owner_of, is_alive, alert};
+	pthread_mutex_lock(&fabric->port->lock);
+	fabric_start_sentry(fabric);
+	pthread_mutex_unlock(&fabric->port->lock);
+	fabric->direct_host = (struct direct_host){
+		fabric->directory->cards, owner_of, is_alive, alert, meet, note_counts,
+	};
 	transport_open_direct(transport, &fabric->direct_host);
 	if (transport->direct != NULL)
 		direct_node_arrive(transport->direct, fabric->tag);
@@ -227,8 +270,12 @@ begin_attending(struct prdma_sharing *sharing)
 static void
 end_attending(struct prdma_sharing *sharing)
 {
-	struct direct_node *direct = fabric_of_sharing(sharing)->port->base.transport->direct;
+	struct fabric *fabric = fabric_of_sharing(sharing);
+	struct direct_node *direct = fabric->port->base.transport->direct;
 
+	pthread_mutex_lock(&fabric->port->lock);
+	fabric_stop_sentry(fabric);
+	pthread_mutex_unlock(&fabric->port->lock);
 	if (direct != NULL)
 		direct_node_depart(direct);
 }
@@ -270,6 +317,7 @@ leave(struct prdma_sharing *sharing)
 	if (fabric->port->base.transport->direct != NULL)
 		copier_forbid(fabric->port->base.transport->direct);
 	pthread_mutex_lock(&fabric->port->lock);
+	fabric_stop_sentry(fabric);
 	lane_lock(lane);
 	transport_stop_side_lanes(fabric->port->base.transport);
 	lane_stop(lane);
@@ -346,6 +394,7 @@ static const struct prdma_sharing_ops sharing_ops = {
 	.add_stats = add_stats,
 	.begin_attending = begin_attending,
 	.end_attending = end_attending,
+	.end_rest = fabric_end_rest,
 	.doorbell = doorbell,
 	.suspend = suspend,
 	.resume = resume,

@@ -109,7 +109,7 @@ struct xrc_qp {
 
 	LIST_ENTRY(xrc_qp) link; /* this and the next are under that lock alone */
 	uint32_t queried_version;
-	atomic_bool has_traffic; /* since we last looked whether those it depends on are alive */
+	atomic_bool has_traffic; /* since we last looked at who has its turn */
 
 	uint8_t raised; /* events that the others have yet to be told of, a bit for each type */
 	uint32_t events_delivered[XRC_EVENT_TYPES];

@@ -71,6 +71,10 @@ xrc_join_domain(struct fabric *fabric, const struct stat *file, int flags)
 		found->device = file->st_dev;
 		found->inode = file->st_ino;
 	}
+	/* Any of them may come to have a QP's home or turn, or its last handle. */
+	for (unsigned int tag = 1; tag < XRC_TAGS; tag++)
+		if (xrc_tags_have(&found->members, tag))
+			fabric_meet(fabric, tag);
 	xrc_tags_change(&found->members, fabric->tag, true);
 	return (int)(found - domains);
 }

@@ -290,23 +290,21 @@ has_died(struct fabric *fabric, unsigned int tag, struct tags *alive)
 }
 
 /*
- * The home has no ring with those who hold a QP or have its turn, so nothing else would tell it of
- * their death. Returns false if it has to wait for the directory's lock, as do the next two.
+ * Frames wait for whoever has the turn, so a home without lifelines does not leave that to its
+ * timer. Returns false if it has to wait for the directory's lock, as do the next two.
  */
 static bool
-check_others(struct xrc_qp *qp, struct tags *alive)
+check_turn(struct xrc_qp *qp, struct tags *alive)
 {
 	struct xrc_entry *entry = qp->entry;
 	struct fabric *fabric = qp->fabric;
 	unsigned int turn = entry->turn % XRC_TAGS;
 
-	if (xrc_is_in_domain(fabric, entry, turn) && !has_died(fabric, turn, alive) &&
-	    (qp->handle != NULL || !has_died(fabric, xrc_tags_first(&entry->holders), alive)))
+	if (xrc_is_in_domain(fabric, entry, turn) && !has_died(fabric, turn, alive))
 		return true;
 	if (!fabric_trylock(fabric))
 		return false;
 	fabric_reap_if_dead(fabric, turn);
-	xrc_check_holders(fabric, entry);
 	xrc_reassign(fabric, entry);
 	fabric_unlock(fabric);
 	return true;
@@ -317,7 +315,7 @@ watch_qp(struct xrc_qp *qp, struct tags *alive)
 {
 	struct fabric *fabric = qp->fabric;
 
-	if (atomic_exchange(&qp->has_traffic, false) && !check_others(qp, alive)) {
+	if (atomic_exchange(&qp->has_traffic, false) && !check_turn(qp, alive)) {
 		atomic_store(&qp->has_traffic, true);
 		return false;
 	}

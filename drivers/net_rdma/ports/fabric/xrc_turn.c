@@ -314,9 +314,6 @@ xrc_receive(struct lane *lane, struct frame *frame, const struct packet *pkt)
 	if (qp == NULL || atomic_load(&qp->entry->qpn) != packet_qpn(pkt) ||
 	    atomic_load(&qp->entry->home) != fabric->tag)
 		return STAT_DROP_NO_QP;
-	/* The last holder may have died. */
-	if (qp->handle == NULL && !atomic_exchange(&qp->has_traffic, true))
-		xrc_watch_by(fabric, lane->now + LINK_CHECK_PERIOD);
 	/* It passes on what is queued here, and brings the handle's counters up to date. */
 	lane_wake(lane, &qp->task);
 	if (!STAILQ_EMPTY(&qp->backlog) || !has_turn(qp) || !inbox_is_empty(qp->record) ||
