@@ -381,6 +381,17 @@ count_answered_marks(struct fabric *fabric, unsigned int to)
 	}
 }
 
+/* The home of a shared XRC QP may have read our frames, and passed them on to their SRQ's owner. */
+static bool
+waits_for_srq_owner(struct fabric *fabric, uint32_t qpn)
+{
+	const struct xrc_entry *entry = &fabric->directory->xrc.qps[qpn % XRC_QPS];
+	unsigned int turn = entry->turn;
+
+	return xrc_is_shared_qpn(qpn) && entry->qpn == qpn && turn != entry->home &&
+	       turn != entry->unable && fabric_seems_alive(fabric, turn, *fabric->link.now);
+}
+
 /* A ticket has the reader's tag, and the number of the marks that it must have read. */
 static bool
 peer_is_behind(struct link *link, uint32_t qpn, uint64_t *ticket)
@@ -393,6 +404,11 @@ peer_is_behind(struct link *link, uint32_t qpn, uint64_t *ticket)
 		return false;
 	if (fabric->directory->members[to].lacks_memory)
 		return true;
+	if (waits_for_srq_owner(fabric, qpn)) {
+		/* The home has yet to deal with what is left when the turn comes back. */
+		*ticket = 0;
+		return true;
+	}
 	count_answered_marks(fabric, to);
 	if (*ticket >> 32 == to && (int32_t)(writer->marks - (uint32_t)*ticket) >= 0)
 		return (int32_t)((uint32_t)*ticket - writer->marks_answered) > 0;

@@ -132,6 +132,7 @@ xrc_add_entry(struct fabric *fabric, unsigned int domain)
 	xrc_tags_change(&entry->holders, fabric->tag, true);
 	atomic_store(&entry->home, fabric->tag);
 	atomic_store(&entry->turn, fabric->tag);
+	atomic_store(&entry->unable, 0);
 	atomic_store(&entry->qpn, qpn);
 	return entry;
 }

@@ -45,8 +45,9 @@ struct xrc_entry {
 	_Atomic uint32_t qpn;	 /* 0 once the last handle has gone */
 	uint16_t slot;		 /* of its record */
 	uint8_t domain;
-	_Atomic uint8_t home; /* where its frames are sent */
-	_Atomic uint8_t turn; /* who has its responder */
+	_Atomic uint8_t home;	/* where its frames are sent */
+	_Atomic uint8_t turn;	/* who has its responder */
+	_Atomic uint8_t unable; /* who was given that, and could make no shadow; or 0 */
 };
 
 struct xrc_directory {

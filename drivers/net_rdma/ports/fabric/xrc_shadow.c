@@ -343,7 +343,8 @@ attach_where_needed(struct fabric *fabric)
 		if (entries[i].turn == fabric->tag && entries[i].qpn != 0 &&
 		    fabric->xrc->qps[i] == NULL &&
 		    xrc_is_in_domain(fabric, &entries[i], fabric->tag))
-			xrc_attach(fabric, &entries[i]);
+			entries[i].unable =
+				xrc_attach(fabric, &entries[i]) == NULL ? fabric->tag : 0;
 	fabric_unlock(fabric);
 	return true;
 }

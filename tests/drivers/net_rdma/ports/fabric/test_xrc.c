@@ -13,6 +13,7 @@
 
 #include "drivers/net_rdma/ports/fabric/members.h"
 #include "ports/fabric/xrc.h"
+#include "support/alloc_faults.h"
 
 #define SERVED "198.51.100.1"
 #define REMOTE "198.51.100.2"
@@ -407,6 +408,37 @@ Test(fabric_xrc, a_stopped_member_holds_up_only_its_own_srq, .init = start)
 	owners[1].end->node->stopped = false;
 	expect_completion(a, IBV_WC_SUCCESS);
 	cr_assert_arr_eq(owners[1].end->memory, a->memory, RESULTS_AT);
+}
+
+Test(fabric_xrc, a_stopped_srq_owner_costs_no_retry, .init = start)
+{
+	/* The first time, it has yet to hear of the QP. */
+	for (unsigned int round = 0; round < 2; round++) {
+		owners[1].end->node->stopped = true;
+		post(a, request_via(&owners[1], IBV_WR_RDMA_WRITE, RESULTS_AT));
+		post(a, request_via(&owners[0], IBV_WR_RDMA_WRITE, SLOT));
+		post(a, request_via(&owners[2], IBV_WR_RDMA_WRITE, SLOT));
+		sim_run_for(SECONDS(3));
+		owners[1].end->node->stopped = false;
+		for (unsigned int i = 0; i < OWNERS; i++)
+			expect_completion(a, IBV_WC_SUCCESS);
+	}
+	cr_assert_arr_eq(owners[1].end->memory, a->memory, RESULTS_AT);
+	expect_stat(a->node, "local_ack_timeout_err", 0);
+}
+
+Test(fabric_xrc, an_owner_without_memory_for_the_qp_is_not_waited_for, .init = start)
+{
+	uint64_t limit = sim.now + SECONDS(3);
+
+	post(a, request_via(&owners[1], IBV_WR_RDMA_WRITE, 8));
+	while (sim.now < limit && node_stat(a->node, "local_ack_timeout_err") == 0) {
+		alloc_fail_nth(1);
+		sim_step();
+		alloc_fail_nth(0);
+	}
+	cr_assert_lt(sim.now, limit);
+	expect_completion(a, IBV_WC_SUCCESS);
 }
 
 Test(fabric_xrc, what_waits_for_a_stopped_member_is_bounded, .init = start)
