@@ -313,12 +313,20 @@ progress_stand_in(struct prdma_device *dev)
 }
 
 void
-progress_stand_down(struct prdma_device *dev)
+progress_stand_down(struct prdma_device *dev, enum progress_outlook outlook)
 {
 	struct progress *progress = dev->progress;
 
+	if (outlook == PROGRESS_WAITING)
+		progress_drive(dev);
 	if (!is_dozing(dev, progress) || PEEK(*progress->doorbell) == DOORBELL_OFF)
-		leave_doorbell(dev, progress, PROGRESS_WAITING);
+		leave_doorbell(dev, progress, outlook);
+}
+
+void
+progress_end_sleep(struct prdma_device *dev)
+{
+	POKE(dev->progress->last_sleep, SLEPT_LONG_AGO);
 }
 
 /* Spinning pays while frames keep coming, and harms a program that needs this CPU to answer them.

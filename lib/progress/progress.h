@@ -61,7 +61,10 @@ progress_prepare_sleep(struct prdma_device *dev)
 
 /* Again and again while a thread busy-polls, which then takes the frames; and once afterwards. */
 void progress_stand_in(struct prdma_device *dev);
-void progress_stand_down(struct prdma_device *dev);
+void progress_stand_down(struct prdma_device *dev, enum progress_outlook outlook);
+
+/* After a sleep that was announced by that, when the next will be too. */
+void progress_end_sleep(struct prdma_device *dev);
 
 /* After any call that may have given the lane or the services something to do. */
 void progress_kick(struct prdma_device *dev);

@@ -17,6 +17,11 @@
 #include "base/log.h"
 #include "verbs/event_queue.h"
 
+enum {
+	/* Before a search asks whether the descriptor blocks, which takes a system call. */
+	LOOKS_BEFORE_ASKING = 3
+};
+
 /* It is in the abstract namespace, so it leaves nothing behind. */
 static socklen_t
 spell_name(struct sockaddr_un *to, uint64_t name)
@@ -455,72 +460,66 @@ event_queue_try_take(struct event_queue *queue, struct prdma_object **object, st
 	return found;
 }
 
-/* Whether the descriptor blocks, which takes a system call. */
-enum {
-	LOOKS_BEFORE_ASKING = 3
-};
-
-struct wait {
+struct search {
 	struct event_queue *queue;
-	uint64_t limit;
-	void (*meanwhile)(void *arg, bool goes_on);
+	void (*meanwhile)(void *arg);
 	void *arg;
 	unsigned int looks;
 };
 
 static bool
-is_nonblocking(struct event_queue *queue)
+has_event(struct event_queue *queue, enum handover handover)
 {
-	queue->was_nonblocking =
-		(syscall(SYS_fcntl, event_queue_fd(queue), F_GETFL) & O_NONBLOCK) != 0;
-	return queue->was_nonblocking;
+	bool found;
+
+	pthread_mutex_lock(&queue->lock);
+	change_handover(queue, handover);
+	found = first_to_take(queue) != NULL ||
+		((queue->sole_outlet != NULL ? queue->sole_outlet->datagrams :
+					       queue->admitted_count) != 0 &&
+		 read_message_from(queue, event_queue_fd(queue)));
+	pthread_mutex_unlock(&queue->lock);
+	return found;
 }
 
 static bool
 look(void *arg)
 {
-	struct wait *wait = arg;
-	struct event_queue *queue = wait->queue;
-	bool found;
+	struct search *search = arg;
+	struct event_queue *queue = search->queue;
 
-	wait->meanwhile(wait->arg, true);
-	pthread_mutex_lock(&queue->lock);
-	change_handover(queue, HANDOVER_AWAITED);
-	found = first_to_take(queue) != NULL ||
-		((queue->sole_outlet == NULL ? queue->admitted_count != 0 :
-					       queue->sole_outlet->datagrams != 0) &&
-		 read_message_from(queue, event_queue_fd(queue)));
-	pthread_mutex_unlock(&queue->lock);
-	return found || (++wait->looks == LOOKS_BEFORE_ASKING && is_nonblocking(queue));
+	search->meanwhile(search->arg);
+	if (has_event(queue, HANDOVER_AWAITED))
+		return true;
+	if (++search->looks == LOOKS_BEFORE_ASKING)
+		queue->was_nonblocking =
+			(syscall(SYS_fcntl, event_queue_fd(queue), F_GETFL) & O_NONBLOCK) != 0;
+	return queue->was_nonblocking;
 }
 
-static bool
-finds_by_looking(struct wait *wait)
+enum search_result
+event_queue_search(struct event_queue *queue, uint64_t limit, void (*meanwhile)(void *arg),
+		   void *arg)
 {
-	struct event_queue *queue = wait->queue;
-	bool found;
+	enum search_result result = EVENT_WAS_THERE;
 
-	if (wait->limit == 0 || queue->was_nonblocking)
-		return false;
-	found = busy_poll(wait->limit, look, wait) && !queue->was_nonblocking;
-	if (!found && wait->looks == 0)
-		return false;
-	wait->meanwhile(wait->arg, false);
-	pthread_mutex_lock(&queue->lock);
-	change_handover(queue, HANDOVER_NONE);
-	found |= first_to_take(queue) != NULL;
-	pthread_mutex_unlock(&queue->lock);
-	return found;
+	if (queue->was_nonblocking || !get_queue(queue))
+		return EVENT_NOT_AWAITED;
+	if (!has_event(queue, HANDOVER_NONE)) {
+		busy_poll(limit, look, &(struct search){queue, meanwhile, arg});
+		result = has_event(queue, HANDOVER_NONE) ? EVENT_HAS_COME :
+			 queue->was_nonblocking		 ? EVENT_NOT_AWAITED :
+							   EVENT_IS_LATE;
+	}
+	put_queue(queue);
+	return result;
 }
 
 static int
-await_message(struct wait *wait)
+await_message(struct event_queue *queue)
 {
-	struct event_queue *queue = wait->queue;
 	struct event_message message;
 
-	if (finds_by_looking(wait))
-		return 0;
 	if (recv(event_queue_fd(queue), &message, sizeof(message), 0) < 0)
 		return errno;
 	pthread_mutex_lock(&queue->lock);
@@ -532,19 +531,11 @@ await_message(struct wait *wait)
 int
 event_queue_wait(struct event_queue *queue)
 {
-	return event_queue_wait_busily(queue, 0, NULL, NULL);
-}
-
-int
-event_queue_wait_busily(struct event_queue *queue, uint64_t limit,
-			void (*meanwhile)(void *arg, bool goes_on), void *arg)
-{
-	struct wait wait = {queue, limit, meanwhile, arg};
 	volatile int error = EBADF;
 
 	if (get_queue(queue)) {
 		pthread_cleanup_push(put_queue, queue);
-		error = await_message(&wait);
+		error = await_message(queue);
 		pthread_cleanup_pop(true);
 	}
 	if (error == EAGAIN)

@@ -138,12 +138,19 @@ bool event_queue_try_take(struct event_queue *queue, struct prdma_object **objec
  */
 int event_queue_wait(struct event_queue *queue);
 
+enum search_result {
+	EVENT_WAS_THERE,
+	EVENT_HAS_COME, /* while the caller looked */
+	EVENT_IS_LATE,
+	EVENT_NOT_AWAITED, /* the descriptor does not block */
+};
+
 /*
- * The same, but it busy-polls first for up to "limit" ns, and calls "meanwhile" before each look.
- * It calls that with false if it has done so, and is about to sleep or return.
+ * Before that wait: busy-polls for up to "limit" ns, and calls "meanwhile" before each look but the
+ * first. event_queue_try_take() must follow either of the first two results.
  */
-int event_queue_wait_busily(struct event_queue *queue, uint64_t limit,
-			    void (*meanwhile)(void *arg, bool goes_on), void *arg);
+enum search_result event_queue_search(struct event_queue *queue, uint64_t limit,
+				      void (*meanwhile)(void *arg), void *arg);
 
 /* Taking and waiting, until one is taken. */
 int event_queue_take(struct event_queue *queue, struct prdma_object **object, struct event *event);

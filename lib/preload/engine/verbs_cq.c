@@ -55,9 +55,8 @@ req_notify_cq(struct ibv_cq *cq, int solicited_only)
 	struct prdma_cq *core = CORE(cq, cq);
 	int ret = core != NULL ? prdma_req_notify_cq(core, solicited_only) : -rte_errno;
 
-	if (ret == 0 && cq->channel != NULL) {
+	if (ret == 0 && cq->channel != NULL && !waiting_expect_event(core->obj.dev)) {
 		atomic_store_explicit(&HANDLE(cq, cq)->just_armed, true, memory_order_relaxed);
-		waiting_expect_event(core->obj.dev);
 		progress_prepare_sleep(core->obj.dev);
 	}
 	return as_errno(ret);

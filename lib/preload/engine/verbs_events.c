@@ -53,7 +53,7 @@ verbs_destroy_comp_channel(struct ibv_comp_channel *channel)
 typedef bool (*deliver_t)(struct prdma_object *about, struct event event, void *result);
 
 static bool
-try_take(struct prdma_device *dev, struct event_queue *queue, deliver_t deliver, void *result)
+try_take(struct event_queue *queue, deliver_t deliver, void *result)
 {
 	struct prdma_object *about;
 	struct event event;
@@ -63,8 +63,6 @@ try_take(struct prdma_device *dev, struct event_queue *queue, deliver_t deliver,
 	while (!taken && event_queue_try_take(queue, &about, &event))
 		taken = deliver(about, event, result);
 	pthread_mutex_unlock(&handles_lock);
-	if (!taken)
-		progress_prepare_sleep(dev);
 	return taken;
 }
 
@@ -74,10 +72,14 @@ wait_and_take(struct prdma_object *owner, struct event_queue *queue, deliver_t d
 {
 	int ret = 0;
 
-	while (ret == 0 && !try_take(owner->dev, queue, deliver, result))
-		ret = queue != &owner->ctx->async_events ?
-			      waiting_for_completion(owner->dev, queue) :
-			      event_queue_wait(queue);
+	while (ret == 0 && !try_take(queue, deliver, result)) {
+		if (queue == &owner->ctx->async_events) {
+			progress_prepare_sleep(owner->dev);
+			ret = event_queue_wait(queue);
+		} else {
+			ret = waiting_for_completion(owner->dev, queue);
+		}
+	}
 	return ret;
 }
 

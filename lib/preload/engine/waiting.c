@@ -9,23 +9,31 @@
 enum {
 	/* An event loop goes round a few times between arming and sleeping. */
 	WAITS_AFTER_ARMING = 4,
+	/* A busy program often finds its event waiting, which tells nothing of where it sleeps. */
+	ARMINGS_AFTER_WAIT = 16,
 };
 
 static _Thread_local struct {
-	unsigned int waits;
 	uint64_t limit;
+	unsigned int waits;   /* for descriptors, that may yet be for the channel */
+	unsigned int armings; /* after which it will probably wait in ibv_get_cq_event() again */
 } expected __attribute__((tls_model("initial-exec")));
 
-void
+bool
 waiting_expect_event(const struct prdma_device *dev)
 {
 	expected.waits = WAITS_AFTER_ARMING;
 	expected.limit = dev->busy_poll;
+	if (expected.armings == 0)
+		return false;
+	expected.armings--;
+	return true;
 }
 
 bool
 waiting_poll_busily(bool (*look)(void *arg), void *arg)
 {
+	expected.armings = 0;
 	if (expected.waits == 0)
 		return false;
 	expected.waits--;
@@ -36,16 +44,24 @@ waiting_poll_busily(bool (*look)(void *arg), void *arg)
 }
 
 static void
-stand_in(void *dev, bool goes_on)
+stand_in(void *dev)
 {
-	if (goes_on)
-		progress_stand_in(dev);
-	else
-		progress_stand_down(dev);
+	progress_stand_in(dev);
 }
 
 int
 waiting_for_completion(struct prdma_device *dev, struct event_queue *queue)
 {
-	return event_queue_wait_busily(queue, dev->busy_poll, stand_in, dev);
+	enum search_result result = event_queue_search(queue, dev->busy_poll, stand_in, dev);
+	int ret = 0;
+
+	if (result == EVENT_WAS_THERE)
+		return 0;
+	progress_stand_down(dev, result == EVENT_HAS_COME ? PROGRESS_WORKING : PROGRESS_WAITING);
+	if (result != EVENT_HAS_COME)
+		ret = event_queue_wait(queue);
+	expected.armings = ret == 0 && result != EVENT_NOT_AWAITED ? ARMINGS_AFTER_WAIT : 0;
+	if (expected.armings != 0 && result == EVENT_IS_LATE)
+		progress_end_sleep(dev);
+	return ret;
 }

@@ -9,8 +9,11 @@
 
 #include "verbs/driver.h"
 
-/* The thread has armed a CQ, so its next waits for descriptors are probably for that. */
-void waiting_expect_event(const struct prdma_device *dev);
+/*
+ * The thread has armed a CQ, so its next waits for descriptors are probably for that. Returns
+ * whether it is in the habit of waiting in the last function here, where we see it go to sleep.
+ */
+bool waiting_expect_event(const struct prdma_device *dev);
 
 /* For the hooks on those waits. */
 bool waiting_poll_busily(bool (*look)(void *arg), void *arg);
