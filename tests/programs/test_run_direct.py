@@ -98,8 +98,14 @@ def holds_with_aliases(name: str) -> None:
 
 
 for case_name in ("kinds_of_memory", "device_memory", "alias_of_the_dead", "stopped_in_an_alias",
-                  "file_that_shrinks", "locked_file"):
+                  "locked_file"):
     add_case(case, case_name, holds_with_aliases, case_name)
+
+
+@case
+@not_under("thread")  # It takes the fault for itself.
+def file_that_shrinks() -> None:
+    holds_with_aliases("file_that_shrinks")
 
 
 def is_as_with_frames(name: str, pattern: str) -> None:

@@ -173,7 +173,8 @@ struct direct_view {
 	/* Around the buffers whose data is still in records, which end before "deferred_until". */
 	struct address_range deferred;
 	uint64_t deferred_until;
-	bool has_used_alias; /* for its last copy */
+	uint32_t bytes_to_come; /* as far as an alias is concerned, beyond those of the next copy */
+	bool has_used_alias;	/* for its last copy */
 };
 
 /* When to prefer frames, and when to stop. */

@@ -248,9 +248,11 @@ find_alias(struct direct_view *view, const struct plan *plan)
 	const struct extent extent = {&key->serial, key->serial, plan->grant.base,
 				      plan->grant.length};
 	const struct alias *alias = alias_find(view->peer, extent.serial);
+	uint32_t length = plan->copy.length + view->bytes_to_come;
 
+	view->bytes_to_come = 0;
 	if (alias != NULL || extent.serial == 0 ||
-	    likely(!alias_is_due(view->peer, &extent, plan->copy.length)))
+	    likely(!alias_is_due(view->peer, &extent, length)))
 		return alias;
 	/* So far the grant and the serial are only guesses. */
 	if (direct_revocations(view->peer) != view->revocations)

@@ -11,6 +11,7 @@ enum {
 	 * longer. */
 	SHORT_REQUEST = 128 << 10,
 	STREAM_STREAK = 32,
+	STREAM_BYTES = 256 << 20,
 	/* After so many requests as frames the queue is drained, to try again; then twice as many.
 	 */
 	FIRST_DRAIN = 16,
@@ -86,11 +87,14 @@ begins_stream(struct lane *lane, struct net_qp *qp)
 	if (is_streaming(qp, now))
 		return true;
 	policy->streak = now - policy->last_copy_at < STREAM_GAP ? policy->streak + 1 : 0;
-	if (policy->streak == 1)
+	/* A stream's frames would never earn an alias, so that is tried first, and not timed. */
+	if (policy->streak == STREAM_STREAK / 2 - 1)
+		qp->direct->view.bytes_to_come = STREAM_BYTES;
+	if (policy->streak == STREAM_STREAK / 2)
 		policy->streak_since = now;
 	if (policy->streak <= STREAM_STREAK || now < policy->no_stream_until || !qp->reliable)
 		return false;
-	policy->copy_time = (now - policy->streak_since) / (policy->streak - 1);
+	policy->copy_time = (now - policy->streak_since) / (policy->streak - STREAM_STREAK / 2);
 	policy->streak = 0;
 	policy->stream_since = now;
 	policy->stream_start = qp->sq.posted;

@@ -47,7 +47,9 @@ CASE(stopped_in_a_long_copy)
 		perform(IBV_WR_RDMA_READ, 2, SLOT, 0);
 		CHECK(setitimer(ITIMER_REAL, &delay, NULL) == 0);
 		perform(IBV_WR_RDMA_READ, 1, SLOT, 0);
-		CHECK(TEMP_FAILURE_RETRY(waitpid(target, NULL, WUNTRACED)) == target);
+		/* ThreadSanitizer may hold the handler back for as long as a wait lasts. */
+		while (waitpid(target, NULL, WUNTRACED | WNOHANG) != target)
+			usleep(100);
 		CHECK(is_filled(slot(1), SLOT, 1));
 		fill(slot(1), SLOT, 2);
 		CHECK(kill(target, SIGCONT) == 0 && usleep(1000) == 0);
