@@ -22,6 +22,7 @@
 #include <semaphore.h>
 #include <sys/prctl.h>
 
+#include "base/busy_poll.h"
 #include "base/doorbell.h"
 #include "base/thread.h"
 #include "progress/progress.h"
@@ -43,8 +44,6 @@ enum {
 	POSTS_PER_BURST = 16,
 	POSTS_UNHELD_AFTER_DELAY = 4096,
 	LAST_POLLS = 64,
-	MOST_SPIN_CREDIT = 8,
-	LONGEST_SPIN_PAUSE = 512,
 };
 
 /* What the program does after a call that gave it work. Only the thread changes its mind. */
@@ -91,9 +90,7 @@ struct progress {
 	unsigned int seen_calls;
 	uint64_t next_tick;
 	unsigned int needless_wakes;
-	unsigned int spin_credit;
-	unsigned int spin_pause;
-	unsigned int wakes_until_spin;
+	struct poll_budget budget;
 	_Atomic uint32_t own_doorbell;
 };
 
@@ -329,31 +326,10 @@ progress_end_sleep(struct prdma_device *dev)
 	POKE(dev->progress->last_sleep, SLEPT_LONG_AGO);
 }
 
-/* Spinning pays while frames keep coming, and harms a program that needs this CPU to answer them.
+/*
+ * Until there is nothing to do, or the program is doing it. Returns whether anything moved.
+ * Spinning pays while frames keep coming, and harms a program that needs this CPU to answer them.
  */
-static bool
-should_spin(struct progress *progress)
-{
-	return progress->spin_credit != 0 || progress->wakes_until_spin-- == 0;
-}
-
-static void
-judge_spin(struct progress *progress, bool paid)
-{
-	if (paid) {
-		progress->spin_credit =
-			RTE_MIN(progress->spin_credit + 1, (unsigned int)MOST_SPIN_CREDIT);
-		progress->spin_pause /= 2;
-		return;
-	}
-	progress->spin_credit /= 2;
-	if (progress->spin_credit == 0)
-		progress->spin_pause =
-			RTE_MIN(2 * progress->spin_pause + 1, (unsigned int)LONGEST_SPIN_PAUSE);
-	progress->wakes_until_spin = progress->spin_pause;
-}
-
-/* Until there is nothing to do, or the program is doing it. Returns whether anything moved. */
 static bool
 work(struct progress *progress)
 {
@@ -365,11 +341,11 @@ work(struct progress *progress)
 	do {
 		if (poll_lane(dev, progress)) {
 			if (spin_until != 0)
-				judge_spin(progress, true);
+				poll_budget_settle(&progress->budget, SPIN, true);
 			spin_until = 0;
 			moved = true;
 		} else if (spin_until == 0) {
-			if (!moved || !should_spin(progress))
+			if (!moved || !poll_budget_allows(&progress->budget, services_time(dev)))
 				return moved;
 			spin_until = services_time(dev) + SPIN;
 		} else if (services_time(dev) >= spin_until) {
@@ -377,7 +353,7 @@ work(struct progress *progress)
 		}
 	} while (PEEK(progress->calls) == calls && is_running(progress));
 	if (spin_until != 0)
-		judge_spin(progress, false);
+		poll_budget_settle(&progress->budget, SPIN, false);
 	return moved;
 }
 
