@@ -43,6 +43,7 @@ send_cnp(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	template_set_flow(&back.header, qp->entry.id);
 	if (!emit_begin(lane, &back, &out, OPCODE_CNP, 0, 0))
 		return false;
+	out.bth->flags = 0; /* a CNP has no MigReq */
 	out.bth->qpn |= RTE_BE32(BTH_BACKWARD_ECN);
 	memset(out.extension, 0, sizeof(struct cnp));
 	return emit_end(lane, qp, &back, &out, NULL);

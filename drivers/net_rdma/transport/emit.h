@@ -37,7 +37,8 @@ emit_begin(struct lane *lane, const struct path *path, struct outgoing *out, uin
 		return false;
 	out->bth = template_stamp(&path->header, out->frame->data, frame_len);
 	out->bth->opcode = opcode;
-	out->bth->flags = pad_for(payload_len) << BTH_PAD_SHIFT;
+	out->bth->flags = template_bth(&path->header)->flags | pad_for(payload_len)
+								       << BTH_PAD_SHIFT;
 	out->bth->psn = rte_cpu_to_be_32(psn & PSN_MASK);
 	out->extension = (uint8_t *)(out->bth + 1) + opcode_table[opcode].prefix_len;
 	out->payload = (uint8_t *)(out->bth + 1) + opcode_table[opcode].extension_len;

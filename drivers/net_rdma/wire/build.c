@@ -87,7 +87,8 @@ template_init(struct header_template *template, const struct envelope *envelope)
 {
 	/* The ICRC does the UDP checksum's work, so RoCEv2 leaves that 0 on both IP versions. */
 	struct rte_udp_hdr udp = {.dst_port = RTE_BE16(ROCE_UDP_PORT)};
-	struct bth bth = {.pkey = RTE_BE16(DEFAULT_PKEY)};
+	/* MigReq gives the state of path migration: with no alternate path, that is "migrated". */
+	struct bth bth = {.flags = BTH_MIGRATED, .pkey = RTE_BE16(DEFAULT_PKEY)};
 	uint8_t *at;
 
 	*template = (struct header_template){

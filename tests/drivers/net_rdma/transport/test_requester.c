@@ -283,9 +283,9 @@ Test(requester, solicited_marks_only_what_consumes_a_receive)
 
 		wr->send_flags |= IBV_SEND_SOLICITED;
 		post(a, wr);
-		cr_assert_eq(expect_packet(cases[i].first, P + 2 * i).bth->flags, 0);
+		cr_assert_eq(expect_packet(cases[i].first, P + 2 * i).bth->flags, BTH_MIGRATED);
 		cr_assert_eq(expect_packet(cases[i].last, P + 2 * i + 1).bth->flags,
-			     cases[i].flags);
+			     BTH_MIGRATED | cases[i].flags);
 	}
 }
 

@@ -133,13 +133,14 @@ readdress(struct raw_frame *frame, uint32_t key)
 	frame_mend_icrc(frame);
 }
 
-/* All from the BTH to the pad must be as Soft-RoCE sent it, but for the QP number. */
+/* All from the BTH to the pad must be as Soft-RoCE sent it, but for the QP number and MigReq. */
 static void
 expect_alike(const struct raw_frame *ours, struct raw_frame *captured, const char *file)
 {
 	cr_assert(frame_icrc_holds(ours->bytes));
 	cr_assert_eq(ours->len, captured->len, "%s", file);
-	cr_assert_arr_eq(ours->bytes + AT_BTH, captured->bytes + AT_BTH, 4, "%s", file);
+	cr_assert_eq(field_at(ours, AT_BTH, 4), field_at(captured, AT_BTH, 4) | BTH_MIGRATED << 16,
+		     "%s", file);
 	cr_assert_arr_eq(ours->bytes + AT_BTH + 8, captured->bytes + AT_BTH + 8,
 			 ours->len - AT_BTH - 8 - ICRC_LEN, "%s, PSN %#x", file,
 			 parsed(captured).psn);
