@@ -97,7 +97,8 @@ def holds_with_aliases(name: str) -> None:
     holds(name, ("copies", "seccomp") if name == "kinds_of_memory" else ("seccomp",))
 
 
-for case_name in ("kinds_of_memory", "device_memory", "alias_of_the_dead", "stopped_in_an_alias",
+for case_name in ("kinds_of_memory", "device_memory", "alias_of_the_dead",
+                  "alias_of_one_that_exits", "alias_after_closing", "stopped_in_an_alias",
                   "locked_file"):
     add_case(case, case_name, holds_with_aliases, case_name)
 

@@ -175,7 +175,9 @@ direct_find(struct direct_peer *peer, enum direct_table table, uint32_t id)
 struct direct_node *direct_node_create(struct direct_host *host, bool may_copy);
 void direct_node_destroy(struct direct_node *node);
 
-/* Others reach into the process from the first until the calling thread ends or makes the second.
+/*
+ * Others reach into the process from the first until the calling thread ends or makes the second,
+ * which on any other thread only stops the copier.
  */
 void direct_node_arrive(struct direct_node *node, unsigned int member);
 void direct_node_depart(struct direct_node *node);
@@ -207,8 +209,10 @@ void direct_peers_prune(struct direct_node *node, bool all);
 
 struct direct_slot *direct_take_slot(struct direct_peer *peer, unsigned int lane);
 
-/* Tells the member that one of its CQs is owed an event. */
+/* Tells those whose counters our requests have changed since the last call. */
 void direct_peers_note_counts(struct direct_node *node);
+
+/* Tells the member that one of its CQs is owed an event. */
 void direct_alert(struct direct_peer *peer);
 
 pid_t direct_thread_id(const struct direct_node *node);

@@ -213,7 +213,8 @@ void
 direct_node_depart(struct direct_node *node)
 {
 	copier_forbid(node);
-	pthread_mutex_unlock(&node->self.header->alive);
+	if (direct_peer_thread(&node->self) == gettid())
+		pthread_mutex_unlock(&node->self.header->alive);
 }
 
 static bool

@@ -93,12 +93,20 @@ direct_peer_put(struct direct_peer *peer)
 	pthread_mutex_unlock(&node->lock);
 }
 
+/* One that has closed its device may be back already, under another number. */
+static bool
+has_gone(const struct direct_peer *peer)
+{
+	return direct_peer_thread(peer) == 0 ||
+	       peer->node->host->cards[peer->member].life != peer->header->life;
+}
+
 void
 direct_peers_prune(struct direct_node *node, bool all)
 {
 	pthread_mutex_lock(&node->lock);
 	for (struct direct_peer **at = node->peers; at < node->peers + DIRECT_MEMBERS; at++) {
-		if (*at != NULL && (all || direct_peer_thread(*at) == 0)) {
+		if (*at != NULL && (all || has_gone(*at))) {
 			put_locked(*at);
 			*at = NULL;
 		}

@@ -5,13 +5,18 @@
 /* Memory that the target has from a file or from System V, which the initiator comes to map. */
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -220,6 +225,70 @@ CASE(alias_of_the_dead)
 	CHECK(count_mappings() == before + 1);
 	CHECK(kill(target, SIGKILL) == 0 && reap_target() == SIGKILL);
 	await_mappings(before);
+}
+
+/* It stays so until it is killed: it has left the fabric, but none of its threads has ended. */
+static _Noreturn void
+exit_slowly(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+	CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+		      SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
+			      SECCOMP_FILTER_FLAG_NEW_LISTENER,
+		      &(struct sock_fprog){sizeof(code) / sizeof(code[0]), code}) >= 0);
+	meet();
+	_exit(EXIT_SUCCESS);
+}
+
+/* An idle process is woken once, as the other leaves, and not again when that has ended. */
+CASE(alias_of_one_that_exits)
+{
+	unsigned int before;
+
+	if (!target)
+		open_memory(OPEN_MEMFD);
+	before = connect_and_use(target ? mr : memory.region, target != 0, patient);
+	if (!target)
+		exit_slowly();
+	CHECK(count_mappings() == before + 1);
+	end_destroy(&end);
+	meet();
+	/* Its arena goes too. */
+	await_mappings(before - 1);
+	CHECK(kill(target, SIGKILL) == 0 && reap_target() == SIGKILL);
+}
+
+/* Without a device, a process hears of no deregistration and no death. */
+CASE(alias_after_closing)
+{
+	unsigned int alone = count_mappings();
+
+	for (unsigned int round = 0; round < 2; round++) {
+		if (!target)
+			open_memory(OPEN_MEMFD);
+		connect_and_use(target ? mr : memory.region, target != 0, patient);
+		if (target) {
+			CHECK(count_mappings() == alone + 2);
+			close_all();
+			CHECK(count_mappings() == alone);
+			open_all();
+		}
+		meet_after_traffic();
+		if (!target) {
+			close_memory();
+			end_destroy(&end);
+			await_mappings(alone);
+		}
+		meet();
+	}
 }
 
 /* The child streams, so it is nearly always stopped inside a copy. */

@@ -276,8 +276,11 @@ end_attending(struct prdma_sharing *sharing)
 	pthread_mutex_lock(&fabric->port->lock);
 	fabric_stop_sentry(fabric);
 	pthread_mutex_unlock(&fabric->port->lock);
-	if (direct != NULL)
-		direct_node_depart(direct);
+	if (direct == NULL)
+		return;
+	direct_node_depart(direct);
+	/* Nobody would be left to unmap their memory when they give it up. */
+	direct_peers_prune(direct, true);
 }
 
 static _Atomic uint32_t *
@@ -313,9 +316,9 @@ leave(struct prdma_sharing *sharing)
 	if (!change_state(fabric, FABRIC_LEFT))
 		return;
 	fabric_xrc_leave(fabric);
-	/* Others are about to take us for dead, and will not wait for it. */
+	/* Others are about to take us for dead. They will not wait for a copy, or look again. */
 	if (fabric->port->base.transport->direct != NULL)
-		copier_forbid(fabric->port->base.transport->direct);
+		direct_node_depart(fabric->port->base.transport->direct);
 	pthread_mutex_lock(&fabric->port->lock);
 	fabric_stop_sentry(fabric);
 	lane_lock(lane);
