@@ -96,14 +96,22 @@ HOOK(int, poll, struct pollfd *fds, nfds_t count, int ms)
 	return NEXT(poll)(fds, count, ms);
 }
 
-/* A timeout of less than a millisecond would be overrun by too much. */
+/* Under a millisecond would be overrun by too much. A bad one is for the kernel to refuse. */
+static bool
+is_long(const struct timespec *timeout)
+{
+	const long millisecond = 1000L * 1000;
+
+	return timeout->tv_sec >= 0 && timeout->tv_nsec < 1000 * millisecond &&
+	       timeout->tv_nsec >= (timeout->tv_sec == 0 ? millisecond : 0);
+}
+
 HOOK(int, ppoll, struct pollfd *fds, nfds_t count, const struct timespec *timeout,
      const sigset_t *mask)
 {
 	struct wait wait = {.items = fds, .count = count, .mask = mask};
 
-	if ((timeout == NULL || timeout->tv_sec > 0 || timeout->tv_nsec >= 1000L * 1000) &&
-	    ends_without_sleep(look_by_ppoll, &wait))
+	if ((timeout == NULL || is_long(timeout)) && ends_without_sleep(look_by_ppoll, &wait))
 		return wait.result;
 	return NEXT(ppoll)(fds, count, timeout, mask);
 }

@@ -127,9 +127,17 @@ ignore(int signal __attribute__((unused)))
 
 CASE(waits_keep_timeouts_and_signals)
 {
+	static const struct timespec bad_timeouts[] = {{-1, 5000000}, {1, -1}, {0, 1000000000}};
 	sigset_t none, one;
 
 	start(patient);
+	/* First, while the thread's budget for looking is whole. */
+	for (unsigned int i = 0; i < sizeof(bad_timeouts) / sizeof(bad_timeouts[0]); i++) {
+		struct pollfd ready = {partner, POLLOUT};
+
+		CHECK(ibv_req_notify_cq(end.cq, 0) == 0);
+		CHECK(ppoll(&ready, 1, &bad_timeouts[i], NULL) == -1 && errno == EINVAL);
+	}
 	open_epoll();
 	sigemptyset(&none);
 	sigemptyset(&one);
