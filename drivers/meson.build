@@ -90,6 +90,7 @@ driver_sources = files(
         'net_rdma/transport/posted_mbuf.c',
         'net_rdma/transport/qp.c',
         'net_rdma/transport/receive.c',
+        'net_rdma/transport/received_mbuf.c',
         'net_rdma/transport/recovery.c',
         'net_rdma/transport/region.c',
         'net_rdma/transport/reject.c',

@@ -109,6 +109,26 @@ PRDMA_API int prdma_net_remove_service(struct prdma_device *dev, unsigned int la
 PRDMA_API int prdma_post_send_mbufs(struct prdma_qp *qp, struct ibv_send_wr *wr,
 				    struct rte_mbuf *const *mbufs, struct ibv_send_wr **bad_wr);
 
+/** In a completion's wc_flags: its wr_id is an mbuf. */
+#define PRDMA_WC_WITH_MBUF (1U << 30)
+
+/**
+ * The message of a completion, if that is a SEND received by a QP with PRDMA_QP_INIT_MBUFS; or
+ * NULL. The mbuf is the caller's once the completion is polled. Until then it is the CQ's, which
+ * frees it if it overruns or is destroyed.
+ *
+ * It holds just the payload, in a segment for each packet. Those are the mbufs that the port
+ * received, unless they were shared, for a group, or delayed by an impairment, and so were copied.
+ * On UD there is no GRH: the frame's headers lie before the data, and l2_len, l3_len and l4_len
+ * give their lengths.
+ */
+static inline struct rte_mbuf *
+prdma_wc_mbuf(const struct ibv_wc *wc)
+{
+	return (wc->wc_flags & PRDMA_WC_WITH_MBUF) != 0 ? (struct rte_mbuf *)(uintptr_t)wc->wr_id :
+							  NULL;
+}
+
 #ifdef __cplusplus
 }
 #endif

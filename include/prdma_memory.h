@@ -32,6 +32,16 @@ PRDMA_API struct prdma_mr *prdma_reg_mr_iova(struct prdma_pd *pd, void *addr, si
 					     uint64_t iova, unsigned int access);
 
 /**
+ * prdma_reg_mr_iova(), with a chosen key as both lkey and rkey, for a peer that cannot be told one.
+ * Any 32 bits will do, but whoever can reach a QP of the PD can also guess a simple key.
+ *
+ * A key that is in use gives EEXIST; a window has all 256 that start with its 24 high bits. A
+ * device that shares its QP numbers with other processes gives EOPNOTSUPP.
+ */
+PRDMA_API struct prdma_mr *prdma_reg_mr_key(struct prdma_pd *pd, void *addr, size_t length,
+					    uint64_t iova, unsigned int access, uint32_t key);
+
+/**
  * Changes what @p flags names (enum ibv_rereg_mr_flags) in one step, or on failure nothing. The
  * keys stay. Gives -EBUSY while a window is bound to the region.
  */

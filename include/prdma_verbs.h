@@ -104,6 +104,19 @@ enum prdma_qp_init_mask {
 	PRDMA_QP_INIT_SRQ = 1 << 1,
 	PRDMA_QP_INIT_XRCD = 1 << 2,
 	PRDMA_QP_INIT_SPECIAL = 1 << 3,
+	PRDMA_QP_INIT_QP_NUM = 1 << 4,
+	/**
+	 * For WRITEs with immediate data on RC and UC: the program posts no receives. The queue is
+	 * always full of empty ones, whose wr_id is 0, and each comes back when its completion is
+	 * polled. The error state flushes just one, so give the CQ room for max_recv_wr + 1.
+	 */
+	PRDMA_QP_INIT_REFILL = 1 << 5,
+	/**
+	 * The same on RC, UC and UD, and each SEND arrives as an mbuf: see prdma_wc_mbuf().
+	 * max_recv_sge is the most packets that a SEND may have, up to 65535; 0 asks for
+	 * PRDMA_MAX_MBUF_SEGMENTS.
+	 */
+	PRDMA_QP_INIT_MBUFS = 1 << 6,
 };
 
 /** What a QP is made with. */
@@ -128,6 +141,11 @@ struct prdma_qp_init_attr {
 	 */
 	uint8_t special_port;
 	uint8_t special_qp_num;
+	/**
+	 * With PRDMA_QP_INIT_QP_NUM, its number, from 2 to 0xfffffe. One that is in use gives
+	 * EEXIST, and a device that shares its numbers with other processes EOPNOTSUPP.
+	 */
+	uint32_t qp_num;
 };
 
 /**
@@ -150,6 +168,28 @@ PRDMA_API int prdma_destroy_qp(struct prdma_qp *qp);
  * frames, READ responses too, to rate_limit kb/s; 0 lifts the limit.
  */
 PRDMA_API int prdma_modify_qp(struct prdma_qp *qp, const struct ibv_qp_attr *attr, int mask);
+
+/** What prdma_connect_qp() needs to know. Each member that is left 0 has a default. */
+struct prdma_connect_attr {
+	uint32_t comp_mask;   /**< 0. */
+	uint32_t dest_qp_num; /**< The peer's QP. */
+	const char *peer;     /**< Its IPv4 or IPv6 address. A UD QP has none. */
+	uint32_t path_mtu;    /**< In bytes; by default the port's. */
+	uint32_t rq_psn;      /**< The first PSN that the peer sends. */
+	uint32_t sq_psn;
+	uint32_t access;  /**< The IBV_ACCESS_REMOTE_ bits of what the peer may do. */
+	uint32_t qkey;	  /**< For UD. */
+	uint8_t port_num; /**< By default, that of the QP's lane. */
+};
+
+/**
+ * Takes an RC, UC or UD QP from RESET to RTS, for a peer whose settings are known beforehand. On
+ * failure the QP is in RESET again. Nothing is exchanged with the peer.
+ *
+ * It sends from the address that the port's routes choose. RC gets a timeout of 67 ms, 7 retries,
+ * RNR retries without end, an RNR delay of 0.64 ms, and room for 16 READs and atomics each way.
+ */
+PRDMA_API int prdma_connect_qp(struct prdma_qp *qp, const struct prdma_connect_attr *attr);
 
 /** Reads every attribute, with the present state and PSNs. */
 PRDMA_API int prdma_query_qp(struct prdma_qp *qp, struct ibv_qp_attr *attr);

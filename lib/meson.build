@@ -74,6 +74,7 @@ lib_sources = files(
         'verbs/object.c',
         'verbs/port_stats.c',
         'verbs/qp.c',
+        'verbs/qp_connect.c',
         'verbs/qp_create.c',
         'verbs/qp_state.c',
         'verbs/query.c',

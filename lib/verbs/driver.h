@@ -86,6 +86,8 @@ struct prdma_mr_spec {
 	size_t length;
 	uint64_t iova;
 	unsigned int access;
+	bool key_is_chosen;
+	uint32_t key;
 };
 
 struct prdma_mr {
@@ -142,6 +144,13 @@ struct prdma_srq {
 	struct event_source async_events;
 };
 
+/* Where a QP's receives come from, unless from an SRQ. */
+enum prdma_receives {
+	PRDMA_RECEIVES_POSTED,
+	PRDMA_RECEIVES_REFILLED, /* PRDMA_QP_INIT_REFILL */
+	PRDMA_RECEIVES_MBUFS,	 /* PRDMA_QP_INIT_MBUFS */
+};
+
 struct prdma_qp {
 	struct prdma_object obj;
 	/* QPs are many, so it has only these of struct ibv_qp. */
@@ -165,7 +174,9 @@ struct prdma_qp {
 	uint8_t special_port; /* if not 0, the core has set qp_num to 0 or 1 */
 	bool sq_sig_all;
 	bool lane_is_chosen;
-	bool closing; /* its last handle is being destroyed, so it may not be opened */
+	bool number_is_chosen; /* and so the core has set qp_num */
+	uint8_t receives;      /* enum prdma_receives */
+	bool closing;	       /* its last handle is being destroyed, so it may not be opened */
 };
 
 /* It and its list of QPs stay as they are during each of its operations. */
@@ -353,13 +364,14 @@ struct port_stats;
 
 struct prdma_device {
 	struct prdma_driver_ops ops;
-	/* The driver may set these six before registration. */
+	/* The driver may set these before registration. */
 	struct prdma_sharing *sharing; /* NULL unless other processes have its addresses */
 	struct prdma_mad_config mad;
 	unsigned int gid_count; /* entries in each port's table */
 	unsigned int lanes;
-	unsigned int qp_types;	/* a bit for each enum ibv_qp_type */
-	unsigned int mr_access; /* the flags that regions may have */
+	unsigned int qp_types;	 /* a bit for each enum ibv_qp_type */
+	unsigned int mr_access;	 /* the flags that regions may have */
+	bool serves_fixed_peers; /* it has chosen numbers and keys, and every enum prdma_receives */
 	int numa_node;
 	uint64_t busy_poll; /* the ns for which an unmodified program looks before it sleeps */
 	struct progress *progress;

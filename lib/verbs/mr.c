@@ -100,6 +100,18 @@ prdma_reg_mr_iova(struct prdma_pd *pd, void *addr, size_t length, uint64_t iova,
 	return mr_create((struct prdma_mr_spec){pd, addr, length, iova, access}, NULL);
 }
 
+struct prdma_mr *
+prdma_reg_mr_key(struct prdma_pd *pd, void *addr, size_t length, uint64_t iova, unsigned int access,
+		 uint32_t key)
+{
+	if (pd == NULL)
+		return null_with_errno(REFUSE_MISSING("pd"));
+	if (!pd->obj.dev->serves_fixed_peers)
+		return REFUSE_NULL(EOPNOTSUPP, "%s: its driver chooses all keys",
+				   pd->obj.dev->name);
+	return mr_create((struct prdma_mr_spec){pd, addr, length, iova, access, true, key}, NULL);
+}
+
 static int
 rereg_locked(struct prdma_mr *mr, unsigned int flags, const struct prdma_mr_spec *given)
 {

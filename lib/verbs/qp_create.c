@@ -7,8 +7,10 @@
 #include "verbs/core.h"
 
 enum {
-	KNOWN_INIT_BITS =
-		PRDMA_QP_INIT_LANE | PRDMA_QP_INIT_SRQ | PRDMA_QP_INIT_XRCD | PRDMA_QP_INIT_SPECIAL,
+	BITS_OF_ANY_TYPE = PRDMA_QP_INIT_LANE | PRDMA_QP_INIT_QP_NUM,
+	SELF_FILLING_BITS = PRDMA_QP_INIT_REFILL | PRDMA_QP_INIT_MBUFS,
+	KNOWN_INIT_BITS = BITS_OF_ANY_TYPE | SELF_FILLING_BITS | PRDMA_QP_INIT_SRQ |
+			  PRDMA_QP_INIT_XRCD | PRDMA_QP_INIT_SPECIAL,
 };
 
 /* What each type of QP is made of. */
@@ -18,15 +20,16 @@ static const struct anatomy {
 	uint32_t allowed_bits;
 	uint32_t required_bits;
 } anatomies[] = {
-	[IBV_QPT_RC] = {true, true, PRDMA_QP_INIT_SRQ},
-	[IBV_QPT_UC] = {true, true, PRDMA_QP_INIT_SRQ},
-	[IBV_QPT_UD] = {true, true, PRDMA_QP_INIT_SRQ | PRDMA_QP_INIT_SPECIAL},
+	[IBV_QPT_RC] = {true, true, PRDMA_QP_INIT_SRQ | SELF_FILLING_BITS},
+	[IBV_QPT_UC] = {true, true, PRDMA_QP_INIT_SRQ | SELF_FILLING_BITS},
+	[IBV_QPT_UD] = {true, true,
+			PRDMA_QP_INIT_SRQ | PRDMA_QP_INIT_SPECIAL | PRDMA_QP_INIT_MBUFS},
 	[IBV_QPT_XRC_SEND] = {true, false},
 	[IBV_QPT_XRC_RECV] = {false, false, PRDMA_QP_INIT_XRCD, PRDMA_QP_INIT_XRCD},
 };
 
 static int
-check_capacities(const struct prdma_device *dev, const struct ibv_qp_cap *cap)
+check_capacities(const struct prdma_device *dev, const struct ibv_qp_cap *cap, bool for_mbufs)
 {
 	const struct {
 		const char *field;
@@ -37,7 +40,8 @@ check_capacities(const struct prdma_device *dev, const struct ibv_qp_cap *cap)
 		{"max_send_wr", cap->max_send_wr, "max_qp_wr", dev->attr.max_qp_wr},
 		{"max_recv_wr", cap->max_recv_wr, "max_qp_wr", dev->attr.max_qp_wr},
 		{"max_send_sge", cap->max_send_sge, "max_sge", dev->attr.max_sge},
-		{"max_recv_sge", cap->max_recv_sge, "max_sge", dev->attr.max_sge},
+		{"max_recv_sge", cap->max_recv_sge, for_mbufs ? "largest nb_segs" : "max_sge",
+		 for_mbufs ? UINT16_MAX : dev->attr.max_sge},
 		{"max_inline_data", cap->max_inline_data, "max_inline_data",
 		 dev->limits.max_inline_data},
 	};
@@ -65,7 +69,7 @@ check_type(const struct prdma_device *dev, const struct prdma_qp_init_attr *attr
 			      attr->qp_type, type_name);
 
 	anatomy = &anatomies[attr->qp_type];
-	misfits = attr->comp_mask & ~(anatomy->allowed_bits | PRDMA_QP_INIT_LANE);
+	misfits = attr->comp_mask & ~(anatomy->allowed_bits | BITS_OF_ANY_TYPE);
 	if (misfits != 0)
 		return REFUSE(EINVAL, "%s: a QP of type %s does not take the comp_mask bits %#x",
 			      dev->name, type_name, misfits);
@@ -86,6 +90,42 @@ check_placement(const struct prdma_device *dev, const struct prdma_qp_init_attr 
 		return REFUSE(EINVAL, "%s: special_qp_num is %u, not 0 or 1", dev->name,
 			      attr->special_qp_num);
 	return prdma_check_port(dev, attr->special_port);
+}
+
+static int
+check_number(const struct prdma_device *dev, const struct prdma_qp_init_attr *attr)
+{
+	if ((attr->comp_mask & PRDMA_QP_INIT_QP_NUM) == 0)
+		return 0;
+	if (!dev->serves_fixed_peers)
+		return REFUSE(EOPNOTSUPP, "%s: its driver chooses all QP numbers", dev->name);
+	if ((attr->comp_mask & PRDMA_QP_INIT_SPECIAL) != 0)
+		return REFUSE(EINVAL, "%s: a special QP has its special_qp_num, and no qp_num",
+			      dev->name);
+	if (attr->qp_num <= 1 || attr->qp_num >= PRDMA_MULTICAST_QPN)
+		return REFUSE(EINVAL,
+			      "%s: qp_num is %#x, not from 2 to %#x: 0 and 1 are for management, "
+			      "and %#x for groups",
+			      dev->name, attr->qp_num, PRDMA_MULTICAST_QPN - 1,
+			      PRDMA_MULTICAST_QPN);
+	return 0;
+}
+
+static int
+check_self_filling(const struct prdma_device *dev, const struct prdma_qp_init_attr *attr)
+{
+	if ((attr->comp_mask & SELF_FILLING_BITS) == 0)
+		return 0;
+	if (!dev->serves_fixed_peers)
+		return REFUSE(EOPNOTSUPP, "%s: its driver has only posted receives", dev->name);
+	if ((attr->comp_mask & PRDMA_QP_INIT_SRQ) != 0)
+		return REFUSE(EINVAL, "%s: a QP that fills its own receive queue takes no srq",
+			      dev->name);
+	if (attr->cap.max_recv_wr == 0)
+		return REFUSE(EINVAL,
+			      "%s: max_recv_wr is 0: say how many messages may wait to be polled",
+			      dev->name);
+	return 0;
 }
 
 static int
@@ -123,6 +163,8 @@ relevant_capacities(const struct prdma_qp_init_attr *attr)
 		cap.max_recv_wr = 0;
 		cap.max_recv_sge = 0;
 	}
+	if ((attr->comp_mask & PRDMA_QP_INIT_MBUFS) != 0 && cap.max_recv_sge == 0)
+		cap.max_recv_sge = PRDMA_MAX_MBUF_SEGMENTS;
 	return cap;
 }
 
@@ -152,6 +194,13 @@ describe(struct prdma_qp *qp, struct prdma_pd *pd, const struct prdma_qp_init_at
 		qp->special_port = attr->special_port;
 		qp->ibv.qp_num = attr->special_qp_num;
 	}
+	qp->number_is_chosen = (attr->comp_mask & PRDMA_QP_INIT_QP_NUM) != 0;
+	if (qp->number_is_chosen)
+		qp->ibv.qp_num = attr->qp_num;
+	if ((attr->comp_mask & PRDMA_QP_INIT_MBUFS) != 0)
+		qp->receives = PRDMA_RECEIVES_MBUFS;
+	else if ((attr->comp_mask & PRDMA_QP_INIT_REFILL) != 0)
+		qp->receives = PRDMA_RECEIVES_REFILLED;
 	qp->lane_is_chosen = (attr->comp_mask & PRDMA_QP_INIT_LANE) != 0;
 	if (qp->lane_is_chosen)
 		qp->lane = attr->lane;
@@ -182,10 +231,12 @@ qp_create(struct prdma_pd *pd, struct prdma_qp_init_attr *attr, uint32_t shared_
 		return null_with_errno(REFUSE(EINVAL, "prdma_create_qp: pd or attr is NULL"));
 	dev = ctx->obj.dev;
 	if (check_type(dev, attr) != 0 || check_placement(dev, attr) != 0 ||
+	    check_number(dev, attr) != 0 || check_self_filling(dev, attr) != 0 ||
 	    check_relatives(ctx, pd, attr) != 0)
 		return NULL;
 	cap = relevant_capacities(attr);
-	if (!ctx->internal && check_capacities(dev, &cap) != 0)
+	if (!ctx->internal &&
+	    check_capacities(dev, &cap, (attr->comp_mask & PRDMA_QP_INIT_MBUFS) != 0) != 0)
 		return NULL;
 
 	qp = object_alloc(dev, ctx, PRDMA_RES_QP);

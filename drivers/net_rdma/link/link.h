@@ -42,6 +42,7 @@ frame_prefetch_body(const uint8_t *data, bool for_writing)
 
 struct link;
 struct rte_mbuf;
+struct rte_mempool;
 
 struct link_ops {
 	/* Lends up to LINK_BURST frames, until release(). */
@@ -91,7 +92,10 @@ struct link {
 	uint32_t least_attached;
 	bool has_backlog;
 	uint8_t traits;
-	struct link *inner; /* of a wrapper */
+	/* A received frame's buffer is an mbuf of one segment. Whoever sets it to NULL keeps it. */
+	bool lends_mbufs;
+	struct link *inner;	  /* of a wrapper */
+	struct rte_mempool *pool; /* the port's, if it has mbufs at all */
 };
 
 static inline uint64_t

@@ -136,4 +136,5 @@ void
 tap_wrap(struct tap *tap, struct link *inner)
 {
 	tap->link = link_wrapping(inner, &tap_ops);
+	tap->link.lends_mbufs = inner->lends_mbufs;
 }

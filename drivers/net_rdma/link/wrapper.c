@@ -12,6 +12,7 @@ link_wrapping(struct link *inner, const struct link_ops *ops)
 	link.ops = ops;
 	link.inner = inner;
 	link.least_attached = 0;
+	link.lends_mbufs = false;
 	return link;
 }
 

@@ -67,6 +67,7 @@ transport_init(struct transport *transport, const struct transport_config *confi
 	core->qp_types = 1U << IBV_QPT_RC | 1U << IBV_QPT_UC | 1U << IBV_QPT_UD |
 			 1U << IBV_QPT_XRC_SEND | 1U << IBV_QPT_XRC_RECV;
 	core->mr_access |= IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND;
+	core->serves_fixed_peers = true;
 	core->lanes = 0;
 	dm_arena_init(&transport->arena, config->max_dm_size);
 	transport->lanes = prdma_mem_alloc("a device's lanes", lanes * sizeof(*transport->lanes),
@@ -261,6 +262,18 @@ lane_users_add(struct lane_users *users, struct lane *lane)
 	lane_lock(first);
 	atomic_store(&users->many, true);
 	lane_unlock(first);
+}
+
+void
+lane_users_share(struct lane_users *users)
+{
+	struct lane *first = atomic_load(&users->first);
+
+	if (first != NULL)
+		lane_lock(first);
+	atomic_store(&users->many, true);
+	if (first != NULL)
+		lane_unlock(first);
 }
 
 bool

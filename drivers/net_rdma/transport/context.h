@@ -245,8 +245,9 @@ struct lane_users {
 	atomic_bool many;
 };
 
-/* The caller holds no lane's lock. */
+/* The caller holds no lane's lock. The second acts as though many used it. */
 void lane_users_add(struct lane_users *users, struct lane *lane);
+void lane_users_share(struct lane_users *users);
 
 static inline bool
 lane_users_are_many(const struct lane_users *users)

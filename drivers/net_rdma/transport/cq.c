@@ -2,6 +2,8 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <rte_mbuf.h>
+
 #include "transport/cq.h"
 #include "transport/direct.h"
 
@@ -36,6 +38,13 @@ net_create_cq(struct prdma_cq *core)
 	return make_ring(core, &cq->ring, core->ibv.cqe);
 }
 
+void
+cq_forget(struct held_slots slots, struct rte_mbuf *mbuf)
+{
+	slots_free(slots);
+	rte_pktmbuf_free(mbuf);
+}
+
 int
 net_destroy_cq(struct prdma_cq *core)
 {
@@ -48,6 +57,8 @@ net_destroy_cq(struct prdma_cq *core)
 		lane_state(cq->side_lane)->cq_count--;
 		lane_unlock(transport_lane_of(core->obj.dev, 0));
 	}
+	for (uint32_t at = cq->consumed; at != cq->produced; at++)
+		rte_pktmbuf_free(prdma_wc_mbuf(&cq->ring.entries[at & cq->ring.mask].wc));
 	prdma_mem_free_array(cq->ring.entries, ring_size(core, &cq->ring));
 	return 0;
 }
@@ -274,7 +285,7 @@ net_discard_completions(struct prdma_cq *core, uint32_t qp_num)
 		const struct cq_entry *entry = &ring->entries[from & ring->mask];
 
 		if (entry->wc.qp_num == qp_num)
-			slots_free(entry->slots);
+			cq_forget(entry->slots, prdma_wc_mbuf(&entry->wc));
 		if (entry->wc.qp_num == qp_num || --to == from)
 			continue;
 		ring->entries[to & ring->mask] = *entry;

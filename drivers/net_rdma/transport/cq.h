@@ -95,6 +95,9 @@ slots_taken(uint32_t end, const atomic_uint *freed)
 	return end - atomic_load_explicit(freed, memory_order_acquire);
 }
 
+/* For a completion that will never be polled: frees its slots, and its mbuf if it has one. */
+__rte_cold void cq_forget(struct held_slots slots, struct rte_mbuf *mbuf);
+
 /* For a ring that looks full. Returns false if it is, having failed the CQ and the QP. */
 bool cq_make_room(struct lane *lane, struct net_cq *cq, struct net_qp *qp);
 
@@ -127,7 +130,7 @@ cq_store(struct lane *lane, struct net_cq *cq, struct net_qp *qp, const struct i
 
 	if (unlikely(produced - cq->known_consumed >= ring->capacity) &&
 	    !cq_make_room(lane, cq, qp)) {
-		slots_free(slots);
+		cq_forget(slots, prdma_wc_mbuf(wc));
 		return;
 	}
 	entry = &ring->entries[produced & ring->mask];

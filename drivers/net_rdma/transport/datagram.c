@@ -4,6 +4,7 @@
 
 #include "transport/datagram.h"
 #include "transport/emit.h"
+#include "transport/received_mbuf.h"
 
 /* A request that has this bit in its Q_Key sends the QP's own instead. */
 #define QKEY_CONTROLLED 0x80000000U
@@ -242,6 +243,8 @@ datagram_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		return STAT_DROP_TOO_LONG;
 	if (unlikely(!qp_has_receive(lane, qp)))
 		return STAT_DROP_NO_RECEIVE;
+	if (unlikely(qp->receives == PRDMA_RECEIVES_MBUFS))
+		return received_mbuf_datagram(lane, qp, pkt, wc.src_qp, wc.sl);
 
 	/* Anyone may send a datagram, so one that is too long costs a receive but not the QP. */
 	if (unlikely(wc.byte_len > ((struct recv_wqe *)work_queue_oldest(&qp->rq))->length)) {

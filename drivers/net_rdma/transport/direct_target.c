@@ -449,14 +449,15 @@ transport_watch_direct(struct transport *transport)
 
 /* QPs. */
 
-/* A completion that is timed, or from an SRQ, is the responder's to make. */
+/* A completion that is timed, or from an SRQ or a refill, is the responder's to make. */
 static void
 offer_receives(struct net_qp *qp, struct qp_terms *terms)
 {
 	struct net_cq *cq = qp->recv_cq;
 
-	if (qp->srq != NULL || qp->rq.depth == 0 || cq->core.timestamps ||
-	    (cq->direct == NULL && open_cq(cq) == NULL) || !make_room_in_cq(cq->direct))
+	if (qp->srq != NULL || qp->receives != PRDMA_RECEIVES_POSTED || qp->rq.depth == 0 ||
+	    cq->core.timestamps || (cq->direct == NULL && open_cq(cq) == NULL) ||
+	    !make_room_in_cq(cq->direct))
 		return;
 	/* With more, the CQ would have overrun, which its program is to hear of. */
 	terms->record_limit = RTE_MIN(qp->rq.mask + 1, cq->ring.capacity);

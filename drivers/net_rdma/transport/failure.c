@@ -10,6 +10,7 @@
 #include <rte_string_fns.h>
 
 #include "transport/direct.h"
+#include "transport/received_mbuf.h"
 
 static void
 keep_cause(struct net_qp *qp, const char *text)
@@ -29,6 +30,7 @@ keep_cause(struct net_qp *qp, const char *text)
 void
 qp_fail_receive(struct net_qp *qp, enum ibv_wc_status status)
 {
+	received_mbuf_drop(qp);
 	qp_complete_recv(qp, &(struct ibv_wc){.status = status, .opcode = IBV_WC_RECV}, NULL);
 }
 
@@ -60,6 +62,10 @@ enter_state(struct net_qp *qp, enum ibv_qp_state state)
 		direct_close_qp(qp);
 	/* If a CQ has no room for what is staged, that must show before any NAK acknowledges it. */
 	lane_publish_completions(qp->lane);
+	/* A program that only polls must hear of it, so a queue that fills itself flushes one. */
+	if (state == IBV_QPS_ERR && qp->state != IBV_QPS_ERR &&
+	    qp->receives != PRDMA_RECEIVES_POSTED)
+		qp->rq.posted = qp->rq.completed + 1;
 	qp_set_state(qp, state);
 	timer_stop(&qp->req.timer);
 	qp_flush(qp);

@@ -77,6 +77,95 @@ id_table_fini(struct id_table *table)
 		return;
 	pthread_mutex_destroy(&table->lock);
 	prdma_mem_free_array(slots, slots_size(slots->mask + 1));
+	prdma_mem_free(atomic_load(&table->displaced));
+}
+
+static unsigned int
+tag_bits(const struct id_table *table)
+{
+	return table->order == IDS_AT_RANDOM ? 32 - ID_BITS : 0;
+}
+
+/* The index of the first that has this number or a higher one. */
+static uint32_t
+lower_bound(const struct id_displaced *list, uint32_t number)
+{
+	uint32_t low = 0, high = list->count;
+
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (list->at[middle].number < number)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct id_entry *
+id_table_find_displaced(struct id_table *table, uint32_t number)
+{
+	/* Pairs with displace(), which has finished the list and its new entry. */
+	struct id_displaced *list = atomic_load_explicit(&table->displaced, memory_order_acquire);
+	uint32_t at;
+
+	if (list == NULL)
+		return NULL;
+	at = lower_bound(list, number);
+	if (at == list->count || list->at[at].number != number)
+		return NULL;
+	return atomic_load_explicit(&list->at[at].entry, memory_order_relaxed);
+}
+
+/* The place of a displaced entry with this id: of that one, or with NULL of any. */
+static struct displaced_entry *
+place_among_displaced(struct id_table *table, uint32_t id, const struct id_entry *wanted)
+{
+	struct id_displaced *list = atomic_load(&table->displaced);
+
+	if (list == NULL)
+		return NULL;
+	for (struct displaced_entry *place = list->at + lower_bound(list, id << tag_bits(table));
+	     place < list->at + list->count && place->number >> tag_bits(table) == id; place++) {
+		const struct id_entry *entry = atomic_load(&place->entry);
+
+		if (wanted != NULL ? entry == wanted : entry != NULL)
+			return place;
+	}
+	return NULL;
+}
+
+static void
+append(struct id_displaced *list, uint32_t number, struct id_entry *entry)
+{
+	if (entry == NULL)
+		return;
+	list->at[list->count].number = number;
+	atomic_init(&list->at[list->count++].entry, entry);
+}
+
+/* Replaces the list by one that has this entry, and lacks those that have gone. */
+static int
+displace(struct id_table *table, struct id_entry *entry, uint32_t number)
+{
+	struct id_displaced *old = atomic_load(&table->displaced), *list;
+	uint32_t count = old != NULL ? old->count : 0, i = 0;
+
+	list = prdma_mem_alloc("a list of chosen QP numbers or keys",
+			       sizeof(*list) + (count + 1) * sizeof(*list->at),
+			       table->transport->core.numa_node);
+	if (list == NULL)
+		return -ENOMEM;
+	for (; i < count && old->at[i].number < number; i++)
+		append(list, old->at[i].number, old->at[i].entry);
+	append(list, number, entry);
+	for (; i < count; i++)
+		append(list, old->at[i].number, old->at[i].entry);
+	atomic_store_explicit(&table->displaced, list, memory_order_release);
+	transport_pass_lanes(table->transport);
+	prdma_mem_free(old);
+	return 0;
 }
 
 static int
@@ -143,7 +232,8 @@ id_table_add(struct id_table *table, struct id_entry *entry, struct id_wish wish
 		ret = draw(table, &candidate);
 		id = candidate & ((1U << ID_BITS) - 1);
 		if (id < FIRST_ID || id > LAST_ID ||
-		    atomic_load(&slots->at[id & slots->mask]) != NULL)
+		    atomic_load(&slots->at[id & slots->mask]) != NULL ||
+		    place_among_displaced(table, id, NULL) != NULL)
 			continue;
 		if ((id & wish.mask) != wish.bits && patience-- != 0)
 			continue;
@@ -159,14 +249,53 @@ id_table_add(struct id_table *table, struct id_entry *entry, struct id_wish wish
 	return ret;
 }
 
+static int
+add_chosen_locked(struct id_table *table, struct id_entry *entry, uint32_t number,
+		  bool (*answers_to)(const struct id_entry *holder, uint32_t number))
+{
+	const struct id_entry *holder = id_table_find_in_slot(table, entry->id);
+	struct id_slots *slots;
+	int ret;
+
+	if (id_table_find_displaced(table, number) != NULL ||
+	    (holder != NULL && (answers_to == NULL || answers_to(holder, number))))
+		return -EEXIST;
+	ret = make_room(table);
+	if (ret != 0)
+		return ret;
+	if (id_table_guess(table, entry->id) != NULL)
+		return displace(table, entry, number);
+	slots = atomic_load(&table->slots);
+	atomic_store_explicit(&slots->at[entry->id & slots->mask], entry, memory_order_release);
+	return 0;
+}
+
+int
+id_table_add_chosen(struct id_table *table, struct id_entry *entry, uint32_t number,
+		    bool (*answers_to)(const struct id_entry *holder, uint32_t number))
+{
+	int ret;
+
+	entry->id = number >> tag_bits(table);
+	pthread_mutex_lock(&table->lock);
+	ret = add_chosen_locked(table, entry, number, answers_to);
+	table->count += ret == 0;
+	pthread_mutex_unlock(&table->lock);
+	return ret;
+}
+
 void
 id_table_remove(struct id_table *table, struct id_entry *entry)
 {
+	_Atomic(struct id_entry *) *place;
 	struct id_slots *slots;
 
 	pthread_mutex_lock(&table->lock);
 	slots = atomic_load(&table->slots);
-	atomic_store_explicit(&slots->at[entry->id & slots->mask], NULL, memory_order_relaxed);
+	place = &slots->at[entry->id & slots->mask];
+	if (atomic_load(place) != entry)
+		place = &place_among_displaced(table, entry->id, entry)->entry;
+	atomic_store_explicit(place, NULL, memory_order_relaxed);
 	table->count--;
 	if (table->source.count != NULL)
 		table->source.count(table->source.arg, entry->id, -1);

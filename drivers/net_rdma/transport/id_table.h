@@ -12,13 +12,19 @@
  * taken, so there are no collisions; and doubling the table cannot make any. It is kept at most
  * half full.
  *
+ * A program may choose a number too. If its slot is taken, the entry is "displaced" to a sorted
+ * list, which is searched only after the slot has disappointed.
+ *
  * Readers hold some lane's lock. Writers hold none, and wait for readers by passing each lane's.
  */
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include <rte_branch_prediction.h>
 
 struct transport;
 
@@ -28,8 +34,8 @@ enum {
 };
 
 enum id_order {
-	IDS_IN_TURN, /* going round, so that a freed one rests as long as it can */
-	IDS_AT_RANDOM,
+	IDS_IN_TURN,   /* going round, so that a freed one rests as long as it can */
+	IDS_AT_RANDOM, /* for keys, whose "number" is the id above a tag of 8 bits */
 };
 
 struct id_entry {
@@ -39,6 +45,15 @@ struct id_entry {
 struct id_slots {
 	uint32_t mask;
 	_Atomic(struct id_entry *) at[];
+};
+
+/* Never changed once it is published, but that an entry which has gone becomes NULL. */
+struct id_displaced {
+	uint32_t count;
+	struct displaced_entry {
+		uint32_t number;
+		_Atomic(struct id_entry *) entry;
+	} at[];
 };
 
 /* Where ids that go in turn come from, if others draw on the same numbers. */
@@ -59,6 +74,7 @@ struct id_wish {
 
 struct id_table {
 	_Atomic(struct id_slots *) slots;
+	_Atomic(struct id_displaced *) displaced; /* NULL while there has been none */
 	struct transport *transport;
 	enum id_order order;
 
@@ -83,6 +99,15 @@ void id_table_fini(struct id_table *table);
 int id_table_add(struct id_table *table, struct id_entry *entry, struct id_wish wish,
 		 void (*name)(struct id_entry *entry, uint8_t random));
 
+/*
+ * Publishes an entry under a chosen number, or gives a bare -EEXIST. "answers_to" says whether an
+ * entry with the same id has that number; without it, each does.
+ */
+int id_table_add_chosen(struct id_table *table, struct id_entry *entry, uint32_t number,
+			bool (*answers_to)(const struct id_entry *holder, uint32_t number));
+
+struct id_entry *id_table_find_displaced(struct id_table *table, uint32_t number);
+
 /* When this returns, no lane has the entry in hand. */
 void id_table_remove(struct id_table *table, struct id_entry *entry);
 
@@ -104,11 +129,20 @@ id_table_guess(struct id_table *table, uint32_t id)
 }
 
 static inline struct id_entry *
-id_table_find(struct id_table *table, uint32_t id)
+id_table_find_in_slot(struct id_table *table, uint32_t id)
 {
 	struct id_entry *entry = id_table_guess(table, id);
 
 	return entry != NULL && entry->id == id ? entry : NULL;
+}
+
+/* For a table whose numbers are its ids. */
+static inline struct id_entry *
+id_table_find(struct id_table *table, uint32_t id)
+{
+	struct id_entry *entry = id_table_find_in_slot(table, id);
+
+	return likely(entry != NULL) ? entry : id_table_find_displaced(table, id);
 }
 
 #endif /* NET_RDMA_TRANSPORT_ID_TABLE_H */

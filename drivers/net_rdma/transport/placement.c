@@ -45,6 +45,33 @@ side_lane_for(struct net_cq *cq, struct lane *first)
 	return cq->side_lane;
 }
 
+/* The lane to which the port's flow rules send a number's packets, or NULL. */
+static struct lane *
+steered_lane(struct transport_port *port, uint32_t qp_num)
+{
+	uint32_t mask = atomic_load(&port->steering_mask);
+
+	return mask != 0 && (qp_num & mask) < port->lane_count ? &port->lanes[qp_num & mask].lane :
+								 NULL;
+}
+
+/* Other numbers are picked to suit the lane. */
+static struct lane *
+lane_for_chosen_number(const struct prdma_qp *core, struct lane *offered)
+{
+	struct lane *steered = steered_lane(lane_port(offered), core->ibv.qp_num);
+
+	if (steered == NULL || steered == offered)
+		return offered;
+	if (!core->lane_is_chosen)
+		return steered;
+	PRDMA_LOG(WARNING,
+		  "%s: qp %u is on lane %u, but its number steers its packets to lane %u, which "
+		  "must hand them over",
+		  core->obj.dev->name, core->ibv.qp_num, offered->index, steered->index);
+	return offered;
+}
+
 void
 qp_take_first_lane(struct net_qp *qp)
 {
@@ -54,6 +81,8 @@ qp_take_first_lane(struct net_qp *qp)
 
 	if (core->special_port != 0 && lane_port(lane)->number != core->special_port)
 		lane = transport_port_of(&transport->core, core->special_port)->netif.lane;
+	if (core->number_is_chosen)
+		lane = lane_for_chosen_number(core, lane);
 	if (transport->direct != NULL && (qp->service == SERVICE_RC || qp->service == SERVICE_UC))
 		lane = side_lane_for(qp->recv_cq, lane);
 	put_on(qp, lane);
@@ -75,10 +104,10 @@ qp_wished_number(const struct net_qp *qp)
 static struct lane *
 choose_lane(const struct net_qp *qp, struct transport_port *port)
 {
-	uint32_t mask = atomic_load(&port->steering_mask);
+	struct lane *steered = steered_lane(port, qp->entry.id);
 
-	if (mask != 0 && (qp->entry.id & mask) < port->lane_count)
-		return &port->lanes[qp->entry.id & mask].lane;
+	if (steered != NULL)
+		return steered;
 	return &port->lanes[atomic_fetch_add(&port->next_lane, 1) % port->lane_count].lane;
 }
 

@@ -349,6 +349,8 @@ queue_receives(struct net_qp *qp, struct ibv_recv_wr **wr)
 {
 	if (unlikely(qp->srq != NULL || qp->service == SERVICE_XRC))
 		return REFUSE_POST(qp, "it has no receive queue of its own: post to an SRQ");
+	if (unlikely(qp->receives != PRDMA_RECEIVES_POSTED))
+		return REFUSE_POST(qp, "its receive queue fills itself: post nothing");
 	if (unlikely(qp->state == IBV_QPS_RESET))
 		return REFUSE_POST(qp, "cannot receive in RESET: modify it to INIT first");
 	for (; *wr != NULL; *wr = (*wr)->next) {

@@ -7,6 +7,7 @@
 #include "transport/qp.h"
 #include "transport/datagram.h"
 #include "transport/direct.h"
+#include "transport/received_mbuf.h"
 
 /* What each type of QP says and hears on the wire. */
 static const struct {
@@ -68,6 +69,19 @@ create_send_queue(struct net_qp *qp, struct ibv_qp_cap *cap)
 			       sizeof(struct send_wqe) + room + address, dev->numa_node);
 }
 
+/* Its receives are all alike, so one slot stands for them all. */
+static int
+create_self_filling_queue(struct net_qp *qp, uint32_t depth)
+{
+	int ret = qp->receives == PRDMA_RECEIVES_MBUFS ? received_mbuf_prepare(qp) : 0;
+
+	if (ret == 0)
+		ret = work_queue_init(&qp->rq, "a receive queue", 1, recv_wqe_size(0),
+				      qp->core.obj.dev->numa_node);
+	qp->rq.depth = depth;
+	return ret;
+}
+
 static int
 create_receive_queue(struct net_qp *qp, const struct ibv_qp_cap *cap)
 {
@@ -75,6 +89,9 @@ create_receive_queue(struct net_qp *qp, const struct ibv_qp_cap *cap)
 	uint32_t depth = cap->max_recv_wr;
 
 	qp->max_recv_sge = cap->max_recv_sge;
+	qp->receives = core->receives;
+	if (qp->receives != PRDMA_RECEIVES_POSTED)
+		return create_self_filling_queue(qp, depth);
 	if (core->srq != NULL || core->xrcd != NULL) {
 		depth = 1;
 		qp->max_recv_sge = core->srq != NULL ? core->srq->attr.max_sge :
@@ -92,11 +109,34 @@ free_queues(struct net_qp *qp)
 }
 
 static int
+publish_chosen(struct transport *transport, struct net_qp *qp)
+{
+	int ret;
+
+	if (transport->core.sharing != NULL)
+		return REFUSE(EOPNOTSUPP,
+			      "%s: QP numbers cannot be chosen on a fabric or a served port, whose "
+			      "processes lease them: give the program a port of its own",
+			      transport->core.name);
+	qp->entry.id = qp->core.ibv.qp_num;
+	name_qp(&qp->entry, 0);
+	ret = id_table_add_chosen(&transport->qps, &qp->entry, qp->entry.id, NULL);
+	if (ret == -EEXIST)
+		return REFUSE(EEXIST,
+			      "%s: QP number %u (%#x) is in use: make the QPs with chosen numbers "
+			      "before any others",
+			      transport->core.name, qp->entry.id, qp->entry.id);
+	return ret;
+}
+
+static int
 publish(struct net_qp *qp)
 {
 	struct transport *transport = lane_transport(qp->lane);
 	struct net_qp *none = NULL;
 
+	if (qp->core.number_is_chosen)
+		return publish_chosen(transport, qp);
 	if (qp->core.special_port == 0 && !qp->is_shared)
 		return id_table_add(&transport->qps, &qp->entry, qp_wished_number(qp), name_qp);
 	qp->entry.id = qp->core.ibv.qp_num;
@@ -167,6 +207,7 @@ empty_queues(struct net_qp *qp)
 {
 	while (!work_queue_empty(&qp->sq))
 		qp_retire_send(qp);
+	received_mbuf_drop(qp);
 	if (slots_taken(qp->sq_reported, &qp->sq_freed) != 0)
 		cq_free_slots(qp->send_cq, &qp->sq_freed, ANY_QP);
 

@@ -167,6 +167,7 @@ struct net_qp {
 	uint32_t qkey;
 	uint32_t mtu;
 	uint8_t mtu_shift;
+	uint8_t receives; /* enum prdma_receives; constant */
 	bool is_placed;
 	bool is_shared; /* see shadow.h */
 	bool overran;	/* a CQ had no room for its completion, and "cause" says which */
@@ -186,6 +187,10 @@ struct net_qp {
 	const struct net_qp *follower;
 	const void *follower_slot;
 	alignas(RTE_CACHE_LINE_SIZE) uint64_t stats[QP_STAT_COUNT];
+
+	/* With PRDMA_RECEIVES_MBUFS, the ends of the chain of a SEND that has yet to complete. */
+	struct rte_mbuf *first_mbuf;
+	struct rte_mbuf *last_mbuf;
 
 	struct pace pace;
 	uint64_t dropped_at;
@@ -524,11 +529,26 @@ qp_aim_at(struct net_qp *qp, uint32_t srq_num)
 	return true;
 }
 
-/* Whether there is a receive at the head of qp->rq, where one from an SRQ is put if need be. */
+/* For a queue that fills itself: how many more messages may complete before some are polled. */
+static inline uint32_t
+qp_refills_left(const struct net_qp *qp)
+{
+	return qp->rq.depth - RTE_MIN(slots_taken(qp->rq.completed, &qp->rq_freed), qp->rq.depth);
+}
+
+/* Whether there is a receive at the head of qp->rq, where an SRQ's or a refill is put if need be.
+ */
 static inline bool
 qp_has_receive(struct lane *lane, struct net_qp *qp)
 {
-	return !work_queue_empty(&qp->rq) || (qp->srq != NULL && srq_take(lane, qp->srq, &qp->rq));
+	if (likely(!work_queue_empty(&qp->rq)))
+		return true;
+	if (qp->receives == PRDMA_RECEIVES_POSTED)
+		return qp->srq != NULL && srq_take(lane, qp->srq, &qp->rq);
+	if (qp_refills_left(qp) == 0)
+		return false;
+	qp->rq.posted++;
+	return true;
 }
 
 /* The caller has filled in the outcome. "last" is the message's last packet, or NULL on failure. */

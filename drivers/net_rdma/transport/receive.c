@@ -183,7 +183,6 @@ receive_without_qp(struct lane *lane, struct frame *frame, const struct packet *
 /* The last frame that reached a QP, parsed. All of a burst stays lent until its end. */
 struct run {
 	struct packet pkt;
-	const struct frame *frame;
 	struct net_qp *qp;  /* NULL before the first, and after one that did not */
 	unsigned int count; /* of runs in this burst */
 };
@@ -231,12 +230,12 @@ receive_frame(struct lane *lane, struct frame *frame, struct run *run)
 		frame->flags |= FRAME_WITHOUT_ICRC;
 
 	if (run->qp == NULL || !is_receiving(run->qp) ||
-	    !packet_parse_alike(&run->pkt, run->frame, frame)) {
+	    !packet_parse_alike(&run->pkt, run->pkt.frame, frame)) {
 		verdict = admit(lane, frame, run);
 		if (unlikely(run->qp == NULL))
 			return verdict;
 	}
-	run->frame = frame;
+	run->pkt.frame = frame;
 	verdict = verify(lane, run->qp, &run->pkt);
 	if (likely(verdict == STAT_NONE))
 		verdict = deliver(lane, run->qp, &run->pkt);
@@ -276,7 +275,7 @@ receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 	struct run run;
 
 	run.qp = NULL;
-	run.frame = frames;
+	run.pkt.frame = frames;
 	run.count = 0;
 	for (unsigned int i = 0; i < RTE_MIN(count, (unsigned int)LOOKAHEAD); i++)
 		prefetch_headers(&frames[i]);

@@ -24,6 +24,34 @@ region_publish(struct transport *transport, struct region *region)
 	return id_table_add(&transport->keys, &region->entry, ANY_ID, name_region);
 }
 
+/* A window may be bound under any tag. */
+static bool
+answers_to_key(const struct id_entry *holder, uint32_t key)
+{
+	const struct region *region = container_of(holder, const struct region, entry);
+
+	return region->is_window || region->grant.key == key;
+}
+
+static int
+publish_chosen(struct transport *transport, struct region *region, uint32_t key)
+{
+	int ret;
+
+	/* The direct path finds a key by its id alone. */
+	if (transport->core.sharing != NULL)
+		return REFUSE(EOPNOTSUPP,
+			      "%s: keys cannot be chosen on a fabric or a served port: give the "
+			      "program a port of its own",
+			      transport->core.name);
+	region->grant.key = key;
+	ret = id_table_add_chosen(&transport->keys, &region->entry, key, answers_to_key);
+	if (ret == -EEXIST)
+		return REFUSE(EEXIST, "%s: key 0x%08x is in use, by a region or a window",
+			      transport->core.name, key);
+	return ret;
+}
+
 static void
 set_grant(struct region *region, const struct prdma_mr_spec *spec)
 {
@@ -92,7 +120,9 @@ net_reg_mr(struct prdma_mr *mr)
 	int ret = start_watch(mr, &mr->spec, &region->watch);
 
 	set_grant(region, &mr->spec);
-	if (ret == 0)
+	if (ret == 0 && mr->spec.key_is_chosen)
+		ret = publish_chosen(transport_of(mr->obj.dev), region, mr->spec.key);
+	else if (ret == 0)
 		ret = region_publish(transport_of(mr->obj.dev), region);
 	if (ret != 0)
 		memory_watch_stop(region->watch);
@@ -269,7 +299,7 @@ const struct region *
 region_granting_slowly(struct lane *lane, const struct accessor *by, const struct ibv_sge *range,
 		       unsigned int access)
 {
-	struct region *region = region_at(lane_transport(lane), range->lkey);
+	struct region *region = region_named(lane_transport(lane), range->lkey);
 
 	return grants(lane, region, by, range, access) ? region : NULL;
 }

@@ -39,7 +39,7 @@ struct grant {
 	uintptr_t base;
 };
 
-/* All 32 bits of a new key are random: its entry's id, above a tag. */
+/* A key is its entry's id, above a tag. Unless it was chosen, all 32 bits are random. */
 struct region {
 	struct id_entry entry;
 	bool is_window; /* and so the rest may be read only under the window's lock */
@@ -88,15 +88,24 @@ bool window_invalidate(struct lane *lane, const struct accessor *by, uint32_t ke
 
 const char *region_access_name(unsigned int access);
 
-/* region_granting() for windows, and for whatever is to be refused. */
+/* region_granting() for windows, for displaced keys, and for whatever is to be refused. */
 const struct region *region_granting_slowly(struct lane *lane, const struct accessor *by,
 					    const struct ibv_sge *range, unsigned int access);
 
-/* Whatever has a key's index. The tag is yet to be compared. */
+/* Whatever has a key's index, unless it is displaced. The tag is yet to be compared. */
 static inline struct region *
 region_at(struct transport *transport, uint32_t key)
 {
-	return (struct region *)id_table_find(&transport->keys, key >> KEY_TAG_BITS);
+	return (struct region *)id_table_find_in_slot(&transport->keys, key >> KEY_TAG_BITS);
+}
+
+/* The same, but a displaced region with that very key comes first. */
+static inline struct region *
+region_named(struct transport *transport, uint32_t key)
+{
+	struct id_entry *entry = id_table_find_displaced(&transport->keys, key);
+
+	return entry != NULL ? (struct region *)entry : region_at(transport, key);
 }
 
 /* An address below the region wraps to a huge offset, and no sum here can overflow. */

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #include "transport/qp.h"
+#include "transport/received_mbuf.h"
 #include "transport/reject.h"
 
 #define INVALID(qp, pkt, ...) reject(qp, pkt, REJECT_INVALID, __VA_ARGS__)
@@ -52,15 +53,13 @@ check_qp_access(struct net_qp *qp, const struct packet *pkt, unsigned int access
 }
 
 /* Receiver not ready: an RNR NAK on RC (class B), and on UC the message is dropped (class D). */
-static inline bool
-check_receive(struct lane *lane, struct net_qp *qp)
+static bool
+not_ready(struct lane *lane, struct net_qp *qp, enum net_stat cause)
 {
 	struct responder *resp = &qp->resp;
 
-	if (likely(qp_has_receive(lane, qp)))
-		return true;
 	if (!qp->reliable) {
-		lane_count(lane, qp_note_drop(qp, STAT_DROP_NO_RECEIVE));
+		lane_count(lane, qp_note_drop(qp, cause));
 		resp->in_message = 0;
 		return false;
 	}
@@ -68,6 +67,12 @@ check_receive(struct lane *lane, struct net_qp *qp)
 	resp->state = RESPONDER_AFTER_NAK;
 	reply_with_nak(qp, SYNDROME_KIND_RNR | resp->min_rnr_timer, resp->expected_psn);
 	return false;
+}
+
+static inline bool
+check_receive(struct lane *lane, struct net_qp *qp)
+{
+	return likely(qp_has_receive(lane, qp)) || not_ready(lane, qp, STAT_DROP_NO_RECEIVE);
 }
 
 static inline const struct recv_wqe *
@@ -83,10 +88,50 @@ receive_has_room(const struct net_qp *qp, uint32_t len)
 }
 
 static inline bool
+invalidate_if_asked(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+{
+	if (unlikely(pkt->flags & HAS_IETH) &&
+	    !window_invalidate(lane, &qp->serving, rte_be_to_cpu_32(packet_last_word(pkt))))
+		return reject(qp, pkt, REJECT_DENIED_WITH_RECEIVE, "cannot invalidate: %s",
+			      lane_state(lane)->refusal);
+	return true;
+}
+
+static __rte_noinline bool
+execute_send_as_mbuf(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+{
+	if (pkt->flags & IS_FIRST) {
+		received_mbuf_drop(qp);
+		if (unlikely(!check_receive(lane, qp)))
+			return false;
+	}
+	if (unlikely(received_mbuf_is_full(qp)))
+		return reject(qp, pkt, REJECT_RECEIVE_TOO_SHORT,
+			      "it has more packets than the max_recv_sge of %u", qp->max_recv_sge);
+	if (!invalidate_if_asked(lane, qp, pkt))
+		return false;
+	if (unlikely(!received_mbuf_append(lane, qp, pkt))) {
+		if (!qp->reliable)
+			received_mbuf_drop(qp);
+		else if ((pkt->flags & IS_FIRST) == 0) {
+			/* An RNR NAK is for a SEND's first packet, so this one is as if lost. */
+			lane_count(lane, qp_note_drop(qp, STAT_DROP_NO_BUFFER));
+			return false;
+		}
+		return not_ready(lane, qp, STAT_DROP_NO_BUFFER);
+	}
+	if (pkt->flags & IS_LAST)
+		received_mbuf_complete(qp, &(struct ibv_wc){.opcode = IBV_WC_RECV}, pkt);
+	return true;
+}
+
+static inline bool
 execute_send(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
 	struct responder *resp = &qp->resp;
 
+	if (unlikely(qp->receives == PRDMA_RECEIVES_MBUFS))
+		return execute_send_as_mbuf(lane, qp, pkt);
 	if (pkt->flags & IS_FIRST) {
 		if (unlikely(!check_receive(lane, qp)))
 			return false;
@@ -101,10 +146,8 @@ execute_send(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 				     pkt->payload, pkt->payload_len)))
 		return reject(qp, pkt, REJECT_BAD_RECEIVE, "in the receive, %s",
 			      lane_state(lane)->refusal);
-	if (unlikely(pkt->flags & HAS_IETH) &&
-	    !window_invalidate(lane, &qp->serving, rte_be_to_cpu_32(packet_last_word(pkt))))
-		return reject(qp, pkt, REJECT_DENIED_WITH_RECEIVE, "cannot invalidate: %s",
-			      lane_state(lane)->refusal);
+	if (!invalidate_if_asked(lane, qp, pkt))
+		return false;
 
 	resp->received += pkt->payload_len;
 	if (pkt->flags & IS_LAST)

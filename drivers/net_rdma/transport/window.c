@@ -86,7 +86,7 @@ take_region(struct lane *lane, const struct accessor *by, uint64_t addr,
 {
 	bool writes = (binding->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
 	unsigned int needed = IBV_ACCESS_MW_BIND | (writes ? IBV_ACCESS_LOCAL_WRITE : 0);
-	struct region *region = region_at(lane_transport(lane), binding->region_key);
+	struct region *region = region_named(lane_transport(lane), binding->region_key);
 	struct net_mr *mr;
 
 	if (region == NULL || region->is_window || region->grant.key != binding->region_key)

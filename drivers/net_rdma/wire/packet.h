@@ -48,7 +48,8 @@ struct packet {
 	const void *extension; /* the RETH, AtomicETH or AETH */
 	const uint8_t *payload;
 	uint32_t payload_len;
-	bool placed; /* the payload was copied to its destination while it was checked */
+	bool placed;	     /* the payload was copied to its destination while it was checked */
+	struct frame *frame; /* set by whoever delivers it to a QP, unless it is for a group */
 };
 
 static inline bool

@@ -317,6 +317,8 @@ ethdev_link_init(struct ethdev_link *eth, struct ethdev_port *port)
 {
 	eth->link.ops = &live_ops;
 	eth->link.traits = LINK_MUST_BE_POLLED;
+	eth->link.lends_mbufs = true;
+	eth->link.pool = port->pool;
 	eth->port = port;
 	eth->pool = port->pool;
 	eth->data_offset =
