@@ -237,6 +237,7 @@ static const struct key keys[] = {
 	{"isolate", parse_choice, IN_PORT(isolate), WORDS("auto", "on", "off")},
 	{"offload", parse_number, IN_PORT(offload), RANGE(1, 0, 1)},
 	{"zero_copy", parse_number, IN_PORT(zero_copy), RANGE(1024, 0, 4096)},
+	{"zero_copy_mr", parse_choice, IN_PORT(zero_copy_mr), WORDS("auto", "on", "off")},
 	{"pool", parse_text, IN_PORT(pool), .most = RTE_MEMPOOL_NAMESIZE},
 	{"mbufs", parse_number, IN_PORT(mbufs), RANGE(0, 1, 1 << 24)},
 	{"rxd", parse_number, IN_PORT(rxd), RANGE(512, 1, 1 << 15)},

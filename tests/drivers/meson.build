@@ -16,6 +16,7 @@ unit_sources += files(
         'net_rdma/ports/ethdev/test_offloads.c',
         'net_rdma/ports/ethdev/test_steering.c',
         'net_rdma/ports/ethdev/test_xstats.c',
+        'net_rdma/ports/ethdev/test_borrow.c',
         'net_rdma/ports/ethdev/test_zero_copy.c',
         'net_rdma/ports/fabric/members.c',
         'net_rdma/ports/fabric/test_addresses.c',

@@ -8,6 +8,7 @@ foreach function : [
         'rte_eth_dev_get_mtu', 'rte_eth_dev_set_mtu',
         'rte_eth_dev_info_get', 'rte_eth_dev_is_removed', 'rte_eth_link_get_nowait',
         'rte_eth_dev_start', 'rte_eth_dev_stop',
+        'rte_eth_dev_tx_queue_start', 'rte_eth_dev_tx_queue_stop',
         'rte_eth_macaddr_get', 'rte_eth_dev_mac_addr_add', 'rte_eth_dev_mac_addr_remove',
         'rte_eth_xstats_get', 'rte_eth_xstats_get_names',
         'rte_flow_isolate', 'rte_flow_validate', 'rte_flow_create', 'rte_flow_destroy',

@@ -54,6 +54,7 @@ struct mimic_habits {
 	uint64_t rx_capabilities;
 	uint64_t tx_capabilities;
 	bool is_paused;		    /* it takes frames, and sends none */
+	bool keeps_queues_running;  /* as a PMD that cannot stop just one */
 	bool condemns_checksums;    /* mlx5 never says BAD, but other PMDs do, even of IPv6 */
 	bool kernel_has_addresses;  /* all, on an interface with this port's MAC address */
 	const struct mimic *cabled; /* if set, what is sent while that port is stopped is lost */
@@ -75,6 +76,7 @@ struct mimic_counts {
 	uint64_t stripped;
 	uint64_t external;
 	uint64_t partial_bursts;
+	uint64_t queue_stops;
 };
 
 struct mimic_descriptor {
@@ -91,6 +93,7 @@ struct mimic_tx_queue {
 	struct mimic *nic;
 	struct mimic_descriptor *ring;
 	unsigned int size, posted, sent, freed;
+	bool is_stopped;
 };
 
 struct mimic_rx_queue {

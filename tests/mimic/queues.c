@@ -138,7 +138,7 @@ tx_burst(void *queue, struct rte_mbuf **mbufs, uint16_t count)
 	uint16_t taken = 0;
 
 	pthread_mutex_lock(&nic->lock);
-	if (may_burst(nic) && count != 0) {
+	if (may_burst(nic) && count != 0 && !txq->is_stopped) {
 		free_until(txq, RTE_ALIGN_FLOOR(txq->sent, MIMIC_FREE_BATCH));
 		while (taken < RTE_MIN(count, nic->habits.longest_burst) &&
 		       post_frame(txq, mbufs[taken]))
@@ -398,6 +398,44 @@ mimic_stop_queues(struct mimic *nic)
 	for (unsigned int i = 0; i < nic->queue_count; i++)
 		while (listen_to_cable(nic, i) != 0)
 			continue;
+}
+
+int __real_rte_eth_dev_tx_queue_stop(uint16_t id, uint16_t queue);
+int __real_rte_eth_dev_tx_queue_start(uint16_t id, uint16_t queue);
+int __wrap_rte_eth_dev_tx_queue_stop(uint16_t id, uint16_t queue);
+int __wrap_rte_eth_dev_tx_queue_start(uint16_t id, uint16_t queue);
+
+/* As mlx5 does, it frees all that the queue holds, sent or not. */
+int
+__wrap_rte_eth_dev_tx_queue_stop(uint16_t id, uint16_t queue)
+{
+	struct mimic *nic = mimic_of(id);
+
+	if (nic == NULL)
+		return __real_rte_eth_dev_tx_queue_stop(id, queue);
+	if (nic->habits.keeps_queues_running)
+		return -ENOTSUP;
+	pthread_mutex_lock(&nic->lock);
+	nic->tx[queue].sent = nic->tx[queue].posted;
+	free_until(&nic->tx[queue], nic->tx[queue].posted);
+	nic->tx[queue].is_stopped = true;
+	nic->counts.queue_stops++;
+	pthread_mutex_unlock(&nic->lock);
+	return 0;
+}
+
+int
+__wrap_rte_eth_dev_tx_queue_start(uint16_t id, uint16_t queue)
+{
+	struct mimic *nic = mimic_of(id);
+
+	if (nic == NULL)
+		return __real_rte_eth_dev_tx_queue_start(id, queue);
+	pthread_mutex_lock(&nic->lock);
+	nic->tx[queue].is_stopped = false;
+	nic->tx[queue].posted = nic->tx[queue].sent = nic->tx[queue].freed = 0;
+	pthread_mutex_unlock(&nic->lock);
+	return 0;
 }
 
 unsigned int

@@ -4,6 +4,7 @@
 """Kernel-backed ports, on a veth between two network namespaces of the test's own."""
 
 import json
+import os
 import shutil
 
 from harness import converse, expect, main, prdma_json, prdma_text, run, serial_case, testrdma, tool
@@ -25,6 +26,24 @@ def check_driver(driver: str) -> None:
 @serial_case
 def af_packet() -> None:
     check_driver("net_af_packet")
+
+
+@serial_case
+def af_packet_sends_dpdk_memory_without_a_copy() -> None:
+    links = ["left", "right"]
+    with wired_namespaces():
+        run(inside(0, "ip", "link", "add", links[0], "type", "veth", "peer", "name", links[1]))
+        for link in links:
+            run(inside(0, "ip", "link", "set", link, "mtu", "4200", "addrgenmode", "none"))
+            run(inside(0, "ip", "link", "set", link, "up"))
+        output = run(inside(
+            0, f"{os.environ['PRDMA_APPS']}/../tests/traffic/traffic", "--no-huge", "-m512",
+            "--no-pci", "--no-shconf", "--no-telemetry",
+            *(f"--vdev=net_af_packet{side},iface={link},framesz=4352,blocksz=69632"
+              for side, link in enumerate(links)), "--",
+            *(f"net_af_packet{side},mtu=4200,force_mtu=1" for side in range(2)),
+            "one-lane.rc.dpdk-memory")).stdout
+    expect(r"# [1-9]\d* packets went without a copy", output)
 
 
 @serial_case

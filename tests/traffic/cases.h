@@ -17,6 +17,7 @@
 int case_operation(struct pair *pair, int op);
 int case_every_operation(struct pair *pair, int unused);
 int case_loss(struct pair *pair, int op);
+int case_dpdk_memory(struct pair *pair, int unused);
 int case_all_lanes(struct pair *pair, int unused);
 
 /* Repeats a case, with frames lost both ways, until something has been sent again. */

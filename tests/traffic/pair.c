@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <rte_malloc.h>
 #include <rte_random.h>
 
 #include "rig.h"
@@ -77,7 +78,9 @@ open_side(struct pair *pair, unsigned int side, const struct pair_options *optio
 
 	if (endpoint_open(ep, pair->rig->devices[side], (int)options->lanes[side], NULL) < 0)
 		return -1;
-	pair->buffers[side] = malloc(RIG_BUFFER_SIZE + GUARD_SIZE);
+	pair->buffers[side] = pair->in_dpdk_memory ?
+				      rte_malloc(NULL, RIG_BUFFER_SIZE + GUARD_SIZE, 0) :
+				      malloc(RIG_BUFFER_SIZE + GUARD_SIZE);
 	if (pair->buffers[side] == NULL)
 		return fail("no memory for a buffer");
 	pair->mrs[side] = prdma_reg_mr(ep->pd, pair->buffers[side], RIG_BUFFER_SIZE + GUARD_SIZE,
@@ -98,7 +101,7 @@ pair_open(struct pair *pair, struct rig *rig, const struct pair_options *options
 	struct connection_options connection =
 		CONNECTION_OPTIONS(options->timeout != 0 ? options->timeout : PATIENT_TIMEOUT);
 
-	*pair = (struct pair){.rig = rig};
+	*pair = (struct pair){.rig = rig, .in_dpdk_memory = options->in_dpdk_memory};
 	if (open_side(pair, 0, options) < 0 || open_side(pair, 1, options) < 0)
 		return -1;
 	if (options->type != 0)
@@ -125,7 +128,7 @@ pair_close(struct pair *pair)
 		if (pair->mrs[side] != NULL)
 			prdma_dereg_mr(pair->mrs[side]);
 		endpoint_close(&pair->ends[side]);
-		free(pair->buffers[side]);
+		(pair->in_dpdk_memory ? rte_free : free)(pair->buffers[side]);
 	}
 	*pair = (struct pair){0};
 }

@@ -4,6 +4,9 @@
 
 /* Streams over RC. */
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "cases.h"
 
 #define LOSS_PERCENT 3
@@ -39,6 +42,21 @@ case_every_operation(struct pair *pair, int unused __rte_unused)
 		for (size_t i = 0; i < RTE_DIM(sizes); i++)
 			if (pair_stream(pair, op, sizes[i], 16) < 0)
 				return -1;
+	return 0;
+}
+
+/* Some ports send this without a copy. */
+int
+case_dpdk_memory(struct pair *pair, int unused __rte_unused)
+{
+	uint64_t before = rig_counter(pair->rig, "zero_copy_pkts");
+
+	for (uint32_t size = pair->rig->path_mtu - 3; size < RIG_BUFFER_SIZE; size = 2 * size + 1)
+		if (pair_send(pair, IBV_WR_SEND, size) < 0 ||
+		    pair_send(pair, IBV_WR_RDMA_WRITE_WITH_IMM, size) < 0)
+			return -1;
+	printf("# %" PRIu64 " packets went without a copy\n",
+	       rig_counter(pair->rig, "zero_copy_pkts") - before);
 	return 0;
 }
 

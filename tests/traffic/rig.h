@@ -65,6 +65,7 @@ struct pair_options {
 	enum network network;
 	unsigned int lanes[2];
 	uint8_t timeout; /* 0 for one that only a real loss lets pass. */
+	bool in_dpdk_memory;
 };
 
 /* A QP on each device, each with a registered buffer. Side 0 makes the requests. */
@@ -72,6 +73,7 @@ struct pair {
 	struct rig *rig;
 	struct endpoint ends[2];
 	uint8_t *buffers[2];
+	bool in_dpdk_memory;
 	struct prdma_mr *mrs[2];
 	struct traffic *initiator;
 	struct traffic *target;

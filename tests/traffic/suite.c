@@ -44,6 +44,8 @@ static const struct test_case {
 } cases[] = {
 	/* First, while no other QP can have frames on the way. */
 	{"counters", EVERY_SETUP, case_counters},
+	/* Before any loss, after which registered memory is copied for a while. */
+	{"rc.dpdk-memory", EVERY_SETUP, case_dpdk_memory, 0, {.in_dpdk_memory = true}},
 	{"rc.send", ONE_LANE, case_operation, TRAFFIC_SEND},
 	{"rc.send-imm", ONE_LANE, case_operation, TRAFFIC_SEND_IMM},
 	{"rc.write", ONE_LANE, case_operation, TRAFFIC_WRITE},

@@ -20,6 +20,8 @@
 enum {
 	LINK_BURST = 32,
 	LINK_MAX_MTU = 9216,
+	/* Less is cheaper to copy, and a PMD may inline it and free it out of turn. */
+	LINK_LEAST_LOAN = 2048,
 };
 
 /*
@@ -66,6 +68,17 @@ struct link_ops {
 	 */
 	uint8_t *(*attach)(struct link *link, struct frame *frame, const uint8_t *at,
 			   struct rte_mbuf *chain, uint32_t offset, uint32_t len);
+	/*
+	 * For a link whose least_lent is not 0: the same for bytes that it may have to give back.
+	 * It adds one to "loans", which is then this loan's number.
+	 */
+	uint8_t *(*borrow)(struct link *link, struct frame *frame, const uint8_t *at, uint8_t *data,
+			   uint32_t len);
+	/*
+	 * Returns, in bounded time, when nothing will read that loan or an earlier one. Their
+	 * frames have been through transmit(). Those, and others that are queued, may be lost.
+	 */
+	void (*recall)(struct link *link, uint64_t loan);
 
 	/* Optional: when it next has a frame to lend, as far as it can tell. */
 	uint64_t (*due)(struct link *link);
@@ -83,6 +96,7 @@ enum link_trait {
 	/* One peer's frame may find room where another's has not, and the link limits each wait. */
 	LINK_SHORT_BY_PEER = 1 << 0,
 	LINK_MUST_BE_POLLED = 1 << 1, /* nothing tells a sleeper that a frame has come */
+	LINK_READS_BY_CPU = 1 << 7,   /* so what it borrows need not be mapped for a NIC */
 };
 
 struct link {
@@ -96,6 +110,9 @@ struct link {
 	bool lends_mbufs;
 	struct link *inner;	  /* of a wrapper */
 	struct rte_mempool *pool; /* the port's, if it has mbufs at all */
+	uint32_t least_lent;
+	uint64_t loans;
+	uint64_t loans_ended; /* as far as the lender knows */
 };
 
 static inline uint64_t

@@ -11,7 +11,7 @@ link_wrapping(struct link *inner, const struct link_ops *ops)
 
 	link.ops = ops;
 	link.inner = inner;
-	link.least_attached = 0;
+	link.least_attached = link.least_lent = 0;
 	link.lends_mbufs = false;
 	return link;
 }

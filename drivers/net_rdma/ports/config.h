@@ -22,6 +22,12 @@ enum isolation_policy {
 	ISOLATE_OFF,
 };
 
+enum loan_policy {
+	LOANS_AUTO,
+	LOANS_ON,
+	LOANS_OFF,
+};
+
 struct port_config {
 	const struct port_ops *kind;
 	struct netif_config host;
@@ -36,6 +42,7 @@ struct port_config {
 	uint32_t isolate; /* enum isolation_policy */
 	uint32_t offload;
 	uint32_t zero_copy;
+	uint32_t zero_copy_mr; /* enum loan_policy */
 	char pool[RTE_MEMPOOL_NAMESIZE];
 	uint32_t mbufs; /* 0 to work it out */
 	uint32_t rxd;

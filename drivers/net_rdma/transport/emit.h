@@ -114,11 +114,15 @@ bool emit_without_copy(struct lane *lane, const struct path *path, const struct 
 /* emit_end() for the part of a SEND or WRITE that starts at "offset". */
 static __rte_always_inline bool
 emit_end_request(struct lane *lane, struct net_qp *qp, const struct path *path,
-		 const struct outgoing *out, const struct send_wqe *wqe, uint32_t offset,
+		 const struct outgoing *out, struct send_wqe *wqe, uint32_t offset,
 		 const struct spans *payload)
 {
 	if (unlikely(wqe->holds & HOLDS_MBUF) &&
 	    emit_without_copy(lane, path, out, wqe, offset, payload))
+		return emit_count(qp, out);
+	/* emit_end() makes the first test anyway. */
+	if (out->payload_len >= ONE_PASS_MIN_PAYLOAD && lane->link->least_lent != 0 &&
+	    emit_on_loan(lane, qp, out, wqe, offset, payload))
 		return emit_count(qp, out);
 	return emit_end(lane, qp, path, out, payload);
 }

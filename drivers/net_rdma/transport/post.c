@@ -262,6 +262,8 @@ qp_release_holdings(struct net_qp *qp, struct send_wqe *wqe)
 		qp_release_next_hop(qp, wqe);
 	if (wqe->holds & HOLDS_MBUF)
 		rte_pktmbuf_free(wqe->mbuf);
+	if (wqe->holds & HOLDS_LOAN)
+		loan_end(qp, wqe);
 	wqe->holds = 0;
 }
 

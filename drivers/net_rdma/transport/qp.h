@@ -480,6 +480,9 @@ qp_complete_send(struct net_qp *qp, enum ibv_wc_status status)
 {
 	const struct send_wqe *wqe = work_queue_oldest(&qp->sq);
 
+	/* Before another thread can see the completion. */
+	if (status != IBV_WC_SUCCESS && (wqe->holds & HOLDS_LOAN))
+		loan_end(qp, wqe);
 	if ((wqe->flags & IBV_SEND_SIGNALED) != 0 || status != IBV_WC_SUCCESS) {
 		struct ibv_wc wc = {
 			.wr_id = wqe->wr_id,

@@ -120,14 +120,17 @@ net_reg_mr(struct prdma_mr *mr)
 	int ret = start_watch(mr, &mr->spec, &region->watch);
 
 	set_grant(region, &mr->spec);
+	region->loans = loan_book_open(transport_of(mr->obj.dev), region);
 	if (ret == 0 && mr->spec.key_is_chosen)
 		ret = publish_chosen(transport_of(mr->obj.dev), region, mr->spec.key);
 	else if (ret == 0)
 		ret = region_publish(transport_of(mr->obj.dev), region);
-	if (ret != 0)
+	if (ret != 0) {
+		loan_book_close(transport_of(mr->obj.dev), region->loans);
 		memory_watch_stop(region->watch);
-	else
+	} else {
 		direct_publish_mr(net_mr_of(mr));
+	}
 	mr->ibv.lkey = region->grant.key;
 	mr->ibv.rkey = region->grant.key;
 	return ret;
@@ -154,6 +157,7 @@ net_rereg_mr(struct prdma_mr *mr, const struct prdma_mr_spec *spec, unsigned int
 	bool same_pages = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) == 0 && region->watch != NULL &&
 			  needs_watch(mr, spec);
 	struct memory_watch *other = NULL;
+	struct loan_book *old_loans = NULL;
 	int ret = 0;
 
 	if (!same_pages)
@@ -169,9 +173,12 @@ net_rereg_mr(struct prdma_mr *mr, const struct prdma_mr_spec *spec, unsigned int
 		set_grant(region, spec);
 		if (!same_pages)
 			RTE_SWAP(region->watch, other);
+		old_loans = region->loans;
+		region->loans = loan_book_open(transport, region);
 		atomic_store(&net_mr_of(mr)->windows, 0);
 	}
 	transport_unlock_lanes(transport);
+	loan_book_close(transport, old_loans);
 	memory_watch_stop(other);
 	direct_publish_mr(net_mr_of(mr));
 	return ret;
@@ -187,6 +194,7 @@ net_dereg_mr(struct prdma_mr *mr)
 		return ret;
 	direct_close_mr(net_mr_of(mr));
 	id_table_remove(&transport_of(mr->obj.dev)->keys, &region->entry);
+	loan_book_close(transport_of(mr->obj.dev), region->loans);
 	memory_watch_stop(region->watch);
 	return 0;
 }

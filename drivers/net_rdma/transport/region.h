@@ -14,6 +14,7 @@
 
 #include "direct/layout.h"
 #include "transport/context.h"
+#include "transport/loan.h"
 #include "transport/user_memory.h"
 
 enum {
@@ -45,6 +46,7 @@ struct region {
 	bool is_window; /* and so the rest may be read only under the window's lock */
 	struct grant grant;
 	struct memory_watch *watch; /* NULL if it follows the mapping, or is of our own memory */
+	struct loan_book *loans;    /* NULL if it is always copied */
 };
 
 /* As the count of a region's windows: none, and none may be bound. */

@@ -48,6 +48,7 @@ extern const struct verb verb_table[VERBS];
 enum holding {
 	HOLDS_NEXT_HOP = 1 << 0,
 	HOLDS_MBUF = 1 << 1,
+	HOLDS_LOAN = 1 << 2,
 };
 
 struct send_wqe {
@@ -69,6 +70,7 @@ struct send_wqe {
 			uint64_t compare;
 		};
 		struct window_binding binding;
+		uint64_t newest_loan;
 		struct {
 			struct rte_mbuf *mbuf; /* follows the inline data */
 			uint32_t inline_len;

@@ -31,6 +31,8 @@ struct icrc_kernel {
 	uint32_t (*begin_ipv6)(const uint8_t *ip, size_t len);
 
 	uint32_t (*sum)(uint32_t crc, const void *data, size_t len);
+	/* The same, while as many bytes at "next" are prefetched. Those need not be mapped. */
+	uint32_t (*sum_ahead)(uint32_t crc, const void *data, size_t len, const void *next);
 
 	/*
 	 * Copy and sum in one pass. The sum is of the bytes that dst is left with, even while

@@ -85,5 +85,6 @@ const struct icrc_kernel icrc_avx512_kernel = {
 	.begin_ipv4 = either_begin_ipv4,
 	.begin_ipv6 = either_begin_ipv6,
 	.sum = either_sum,
+	.sum_ahead = sum_ahead,
 	.copy = either_copy,
 };

@@ -10,7 +10,8 @@
  * mathematics. Up to LONGEST_SHORT bytes, every word is multiplied by its own weight, so that
  * no product waits for another. Longer data is first folded down to that size.
  *
- * The file that includes this one gets begin_ipv4(), begin_ipv6(), sum() and copy(). It defines:
+ * The file that includes this one gets begin_ipv4(), begin_ipv6(), sum(), sum_ahead() and copy().
+ * It defines:
  *
  *	KERNEL_TARGET		the attribute that enables its instructions
  *	vector, block		GCC vectors of 64-bit words: the widest, and one of 128 bits
@@ -142,6 +143,17 @@ add_short(uint32_t crc, struct icrc_stream stream, size_t len)
 	return reduce(narrow(total ^ multiply(take(stream, 0) ^ (vector){crc}, load(weights))));
 }
 
+/* Spread over the sum, these keep the memory busy while the multipliers are. */
+static KERNEL_INLINE void
+look_ahead(struct icrc_stream stream, size_t offset)
+{
+	if (!stream.prefetching)
+		return;
+#pragma GCC unroll 4
+	for (size_t line = 0; line < STRIDE; line += RTE_CACHE_LINE_SIZE)
+		__builtin_prefetch(stream.next + offset + line);
+}
+
 /* Folds whole strides while more than one is left, and weighs what remains. */
 static KERNEL_INLINE uint32_t
 add_long(uint32_t crc, struct icrc_stream stream, size_t len)
@@ -158,13 +170,16 @@ add_long(uint32_t crc, struct icrc_stream stream, size_t len)
 
 	stream.mask = NULL;
 	total = weigh_last(stream, len);
+	look_ahead(stream, 0);
 	do {
+		look_ahead(stream, next);
 		a = multiply(a, onward) ^ take(stream, next);
 		b = multiply(b, onward) ^ take(stream, next + WIDTH);
 		c = multiply(c, onward) ^ take(stream, next + 2 * WIDTH);
 		d = multiply(d, onward) ^ take(stream, next + 3 * WIDTH);
 		next += STRIDE;
 	} while (next < len - STRIDE);
+	look_ahead(stream, next);
 
 	weights = (const uint8_t *)icrc_weights(len - next + STRIDE);
 	for (size_t offset = 0; offset < STRIDE - WIDTH; offset += WIDTH)
@@ -193,6 +208,13 @@ static KERNEL_TARGET uint32_t
 sum(uint32_t crc, const void *data, size_t len)
 {
 	return add_stream(crc, (struct icrc_stream){.src = data}, len);
+}
+
+static KERNEL_TARGET uint32_t
+sum_ahead(uint32_t crc, const void *data, size_t len, const void *next)
+{
+	return add_stream(crc, (struct icrc_stream){.src = data, .next = next, .prefetching = true},
+			  len);
 }
 
 static KERNEL_TARGET uint32_t

@@ -51,6 +51,8 @@ icrc_times_x(uint32_t remainder)
 struct icrc_stream {
 	const uint8_t *src;
 	uint8_t *dst;
+	const uint8_t *next;
+	bool prefetching;
 	bool copying;
 	const uint8_t *mask; /* or NULL. Only whole vectors heed it. */
 };

@@ -57,5 +57,6 @@ const struct icrc_kernel icrc_pmull_kernel = {
 	.begin_ipv4 = begin_ipv4,
 	.begin_ipv6 = begin_ipv6,
 	.sum = sum,
+	.sum_ahead = sum_ahead,
 	.copy = copy,
 };

@@ -56,6 +56,13 @@ sum(uint32_t crc, const void *data, size_t len)
 	return add_stream(crc, (struct icrc_stream){.src = data}, len);
 }
 
+/* It is slower than any memory. */
+static uint32_t
+sum_ahead(uint32_t crc, const void *data, size_t len, const void *next __rte_unused)
+{
+	return sum(crc, data, len);
+}
+
 static uint32_t
 copy(uint32_t crc, void *dst, const void *src, size_t len)
 {
@@ -100,5 +107,6 @@ const struct icrc_kernel icrc_portable_kernel = {
 	.begin_ipv4 = begin_ipv4,
 	.begin_ipv6 = begin_ipv6,
 	.sum = sum,
+	.sum_ahead = sum_ahead,
 	.copy = copy,
 };

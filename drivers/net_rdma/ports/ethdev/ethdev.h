@@ -39,6 +39,7 @@ struct ethdev_link {
 	uint16_t queue;
 	bool has_queues; /* the port is ours, and started */
 	bool inbox_first;
+	bool attached_last; /* the last long frame left its body empty, as the next likely will */
 
 	unsigned int reserved;
 	unsigned int backlog_count;
@@ -46,6 +47,11 @@ struct ethdev_link {
 	uint64_t handover_lanes; /* a bit for each lane named in handover_to */
 	struct rte_mbuf *backlog[ETHDEV_BACKLOG];
 	struct rte_mbuf *spares[LINK_BURST + ETHDEV_LOOKAHEAD];
+
+	/* Its count is 1, and one for each loan that is not freed, and the spare ones. */
+	struct rte_mbuf_ext_shared_info loans;
+	unsigned int spare_references;
+	bool iova_is_va;
 
 	unsigned int handover_count;
 	struct rte_mbuf *handover[LINK_BURST];
@@ -162,6 +168,14 @@ void ethdev_link_send(struct ethdev_link *eth, uint16_t queue);
 void ethdev_link_forget_sent(struct ethdev_link *eth, unsigned int sent);
 /* Frees the mbufs that it holds. It moves no frame from now on. */
 void ethdev_link_close(struct ethdev_link *eth);
+
+/* borrow.c */
+
+/* Once the link has its least_attached. */
+void ethdev_offer_loans(struct ethdev_link *eth);
+uint8_t *ethdev_borrow(struct link *link, struct frame *frame, const uint8_t *at, uint8_t *data,
+		       uint32_t len);
+void ethdev_recall(struct link *link, uint64_t loan);
 
 /* offload.c */
 

@@ -233,8 +233,11 @@ reserve(struct link *link, struct frame *frame)
 	mbuf = eth->spares[--eth->spare_count];
 	if (likely(eth->spare_count >= ETHDEV_LOOKAHEAD))
 		prefetch_for_building(eth, eth->spares[eth->spare_count - ETHDEV_LOOKAHEAD]);
-	if (frame->len >= FRAME_HEAD_START && likely(eth->spare_count != 0))
-		frame_prefetch_body(data_of(eth, eth->spares[eth->spare_count - 1]), true);
+	if (frame->len >= FRAME_HEAD_START && likely(eth->spare_count != 0)) {
+		if (!eth->attached_last)
+			frame_prefetch_body(data_of(eth, eth->spares[eth->spare_count - 1]), true);
+		eth->attached_last = false;
+	}
 	prepare(mbuf, frame->len);
 	frame->data = data_of(eth, mbuf);
 	frame->buffer = mbuf;
@@ -310,6 +313,8 @@ static const struct link_ops live_ops = {
 	.reserve = reserve,
 	.transmit = transmit,
 	.attach = ethdev_attach,
+	.borrow = ethdev_borrow,
+	.recall = ethdev_recall,
 };
 
 int
@@ -355,6 +360,7 @@ static const struct link_ops dead_ops = {
 	.release = release,
 	.reserve = reserve_nothing,
 	.transmit = transmit_nothing,
+	.recall = ethdev_recall,
 };
 
 void

@@ -24,6 +24,7 @@ ethdev_share_offloads(struct ethdev_port *port)
 			eth->rx_verdicts |= RTE_MBUF_F_RX_IP_CKSUM_MASK;
 		eth->tx_offloads = offload ? port->conf.txmode.offloads & asked_per_frame : 0;
 		eth->link.least_attached = port->pieces != NULL ? port->config->zero_copy : 0;
+		ethdev_offer_loans(eth);
 	}
 }
 
@@ -154,6 +155,7 @@ ethdev_attach(struct link *link, struct frame *frame, const uint8_t *at, struct 
 	    rte_pktmbuf_alloc_bulk(port->pieces, pieces, count + 1) != 0)
 		return NULL;
 
+	ethdev_link_of(link)->attached_last = true;
 	head->data_len = head_len;
 	head->nb_segs = count + 2;
 	for (unsigned int i = 0; i < count; chain = chain->next) {

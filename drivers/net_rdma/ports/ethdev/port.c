@@ -135,6 +135,7 @@ ethdev_port_describe(struct net_port *owner, struct prdma_link_status *status)
 		{"vlan-strip", port->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_STRIP},
 		{"vlan-insert", link->tx_offloads & RTE_ETH_TX_OFFLOAD_VLAN_INSERT},
 		{"zero-copy", link->link.least_attached != 0},
+		{"zero-copy-mr", link->link.least_lent != 0},
 	};
 
 	rte_strscpy(status->netdev, port->name, sizeof(status->netdev));

@@ -111,6 +111,8 @@ sums_every_length_and_alignment(const struct icrc_kernel *kernel)
 
 		for (size_t len = 0; len <= MAX_LEN; len++) {
 			check_sum(kernel->sum(crc, start, len), expected, "sum", start, len);
+			check_sum(kernel->sum_ahead(crc, start, len, start + len), expected,
+				  "sum_ahead", start, len);
 			expected = zlib_sum(expected, start + len, 1);
 		}
 	}
