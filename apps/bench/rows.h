@@ -60,6 +60,8 @@ extern const struct metric latency_metric, rate_metric, bandwidth_metric, goodpu
 	active_qps_metric, idle_qps_metric, qp_memory_metric, qp_create_metric, qp_destroy_metric,
 	mr_create_metric, mr_destroy_metric, cycles_metric, kernel_metric, passing_metric,
 	lanes_metric, connect_metric, queried_metric;
+extern const struct metric hot_sender_metric, cold_sender_metric, fresh_sender_metric,
+	mbuf_sender_metric;
 
 /* Of prdma's traffic so far. */
 extern struct totals {

@@ -184,6 +184,12 @@ SECTIONS = {
     "parts": [
         *(Row(f"copy-icrc-{size}", f"Copy and sum {size} B", "memcpy, ISA-L", SPEEDUP, must)
           for size, must in ((64, None), (256, None), (1024, None), (4096, 1.5))),
+        Row("no-copy-cold", "Send 4 KiB of a region, beyond the cache", "with a copy", COST, 0.5,
+            0.3),
+        Row("no-copy-fresh", "The same, with only the source in the cache", "with a copy", COST),
+        Row("no-copy-hot", "The same, with all in the cache", "with a copy", COST),
+        *(Row(f"post-mbufs-{size}", f"Send an mbuf of {size} B", "with a copy", COST)
+          for size in (64, 1024, 4096)),
         Row("pass-through", "Pass a foreign packet", "the bare loop", EXTRA, 10),
         Row("two-lanes", "8 B WRITE rate, two lanes", "one lane", GAIN, 1.8),
         Row("connect-rounds", "Connect and disconnect", "", AT_LEAST, 20),
