@@ -8,6 +8,11 @@
 #include "base/mem.h"
 #include "transport/emit.h"
 
+/* The sum of one packet is over sooner than the memory can answer for the next. */
+enum {
+	PACKETS_AHEAD = 2
+};
+
 /* What a region in DPDK's memory knows of its loans. */
 struct loan_book {
 	uintptr_t page_mask; /* a NIC may have been given each hugepage apart */
@@ -131,19 +136,28 @@ is_within_reach(const struct link *link, const struct loan_book *book, const str
 	       ((first ^ last) & book->page_mask) == 0;
 }
 
-/* A guess at where the QP's next payload is, which takes a list's addresses for virtual ones. */
+/* A guess at a later payload of the QP, which takes each list for one run of virtual addresses. */
 static inline const void *
-next_source(const struct net_qp *qp, const struct send_wqe *wqe, uint32_t offset,
-	    const struct span *span)
+later_source(const struct net_qp *qp, const struct send_wqe *wqe, uint32_t offset,
+	     const struct span *span)
 {
-	const struct send_wqe *follower = work_queue_at(&qp->sq, qp->req.next + 1);
+	uint32_t left = wqe->length - offset, index = qp->req.next;
+	uintptr_t at = (uintptr_t)span->at;
 
-	if (offset + span->len < wqe->length)
-		return span->at + span->len;
-	if (qp->req.next + 1 == qp->sq.posted || follower->kind != VERB_STREAM ||
-	    follower->length < LINK_LEAST_LOAN || (follower->flags & IBV_SEND_INLINE))
-		return span->at;
-	return (const void *)(uintptr_t)follower->sge->addr;
+	for (unsigned int i = 0; i < PACKETS_AHEAD; i++) {
+		if (left > qp->mtu) {
+			at += qp->mtu;
+			left -= qp->mtu;
+			continue;
+		}
+		wqe = work_queue_at(&qp->sq, ++index);
+		if (index == qp->sq.posted || wqe->kind != VERB_STREAM ||
+		    wqe->length < LINK_LEAST_LOAN || (wqe->flags & IBV_SEND_INLINE))
+			break;
+		at = wqe->sge->addr;
+		left = wqe->length;
+	}
+	return (const void *)at;
 }
 
 bool
@@ -175,7 +189,7 @@ emit_on_loan(struct lane *lane, struct net_qp *qp, const struct outgoing *out, s
 		return false;
 	}
 	crc = icrc_begin(lane->icrc, out->frame->data + qp->path.header.ip_offset, out->payload);
-	crc = lane->icrc->sum_ahead(crc, span->at, span->len, next_source(qp, wqe, offset, span));
+	crc = lane->icrc->sum_ahead(crc, span->at, span->len, later_source(qp, wqe, offset, span));
 	memory_gate_leave(gate);
 
 	/* One store for any pad: what it overshoots is the ICRC's place. */

@@ -170,6 +170,8 @@ add_long(uint32_t crc, struct icrc_stream stream, size_t len)
 
 	stream.mask = NULL;
 	total = weigh_last(stream, len);
+	/* In the order in which they will be read. */
+	look_ahead(stream, len - STRIDE);
 	look_ahead(stream, 0);
 	do {
 		look_ahead(stream, next);
@@ -179,7 +181,6 @@ add_long(uint32_t crc, struct icrc_stream stream, size_t len)
 		d = multiply(d, onward) ^ take(stream, next + 3 * WIDTH);
 		next += STRIDE;
 	} while (next < len - STRIDE);
-	look_ahead(stream, next);
 
 	weights = (const uint8_t *)icrc_weights(len - next + STRIDE);
 	for (size_t offset = 0; offset < STRIDE - WIDTH; offset += WIDTH)
