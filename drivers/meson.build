@@ -102,6 +102,7 @@ driver_sources = files(
         'net_rdma/transport/shadow.c',
         'net_rdma/transport/srq.c',
         'net_rdma/transport/trace.c',
+        'net_rdma/transport/train.c',
         'net_rdma/transport/user_memory.c',
         'net_rdma/transport/window.c',
         'net_rdma/transport/work.c',

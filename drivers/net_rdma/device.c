@@ -19,23 +19,60 @@ watch_ports(struct net_device *dev, uint64_t now)
 		port->ops->watch(port, now);
 }
 
+/* Any port may be stopped or gone, and its lanes no longer polled, so each has a lane that leads.
+ */
+static inline bool
+leads(const struct lane *lane)
+{
+	return lane->queue == 0;
+}
+
+static inline int
+run_services(struct lane *lane, uint64_t now)
+{
+	/* Again, to send what they have posted. */
+	return leads(lane) && unlikely(prdma_run_services(&lane_transport(lane)->core, now)) ?
+		       lane_poll(lane, now) :
+		       0;
+}
+
+static __rte_noinline int
+poll_fully(struct net_device *dev, struct lane *lane, uint64_t now)
+{
+	int moved;
+
+	if (leads(lane) && unlikely(now >= atomic_load_explicit(&dev->transport.link_check_at,
+								memory_order_relaxed)))
+		watch_ports(dev, now);
+	moved = lane_poll(lane, now);
+	return moved + run_services(lane, now);
+}
+
+static __rte_noinline int
+finish_poll(struct lane *lane, unsigned int received)
+{
+	uint64_t now = lane->now;
+	int moved = lane_finish_poll(lane, received);
+
+	return moved + run_services(lane, now);
+}
+
 int
 net_poll(struct net_device *dev, unsigned int index, uint64_t now)
 {
 	struct transport *transport = &dev->transport;
 	struct lane *lane = &transport->lanes[index].lane;
-	/* Any port may be stopped or gone, and its lanes no longer polled. */
-	bool leads = lane->queue == 0;
-	int moved;
+	unsigned int received;
 
-	if (leads &&
-	    unlikely(now >= atomic_load_explicit(&transport->link_check_at, memory_order_relaxed)))
-		watch_ports(dev, now);
-	moved = lane_poll(lane, now);
-	/* Again, to send what they have posted. */
-	if (leads && unlikely(prdma_run_services(&transport->core, now)))
-		moved += lane_poll(lane, now);
-	return moved;
+	if ((unlikely(
+		     now >= atomic_load_explicit(&transport->link_check_at, memory_order_relaxed) ||
+		     now >= atomic_load_explicit(&transport->core.services.due,
+						 memory_order_relaxed)) &&
+	     leads(lane)) ||
+	    !lane_enter_idle(lane, now))
+		return poll_fully(dev, lane, now);
+	received = lane_look(lane, now);
+	return received != 0 ? finish_poll(lane, received) : 0;
 }
 
 uint64_t

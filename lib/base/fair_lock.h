@@ -32,7 +32,7 @@ fair_lock(struct fair_lock *lock)
 	unsigned int ticket = atomic_fetch_add_explicit(&lock->next, 1, memory_order_relaxed);
 	unsigned int spins = 0;
 
-	/* Pairs with fair_unlock(), as does the load in fair_trylock(). */
+	/* Pairs with fair_unlock(), as does the load in fair_ticket(). */
 	while (atomic_load_explicit(&lock->serving, memory_order_acquire) != ticket) {
 		if (spins++ < SPINS_BEFORE_YIELD)
 			rte_pause();
@@ -41,14 +41,26 @@ fair_lock(struct fair_lock *lock)
 	}
 }
 
+/* The ticket that is being served. While the lock is free, it tells whether anybody has had it. */
+static inline unsigned int
+fair_ticket(const struct fair_lock *lock)
+{
+	return atomic_load_explicit(&lock->serving, memory_order_acquire);
+}
+
+/* Succeeds only if nobody has drawn that ticket. */
+static inline bool
+fair_trylock_at(struct fair_lock *lock, unsigned int ticket)
+{
+	return atomic_compare_exchange_strong_explicit(&lock->next, &ticket, ticket + 1,
+						       memory_order_relaxed, memory_order_relaxed);
+}
+
 /* Succeeds only if nobody holds the lock or waits for it. */
 static inline bool
 fair_trylock(struct fair_lock *lock)
 {
-	unsigned int ticket = atomic_load_explicit(&lock->serving, memory_order_acquire);
-
-	return atomic_compare_exchange_strong_explicit(&lock->next, &ticket, ticket + 1,
-						       memory_order_relaxed, memory_order_relaxed);
+	return fair_trylock_at(lock, fair_ticket(lock));
 }
 
 static inline void

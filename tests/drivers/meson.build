@@ -56,6 +56,7 @@ unit_sources += files(
         'net_rdma/transport/test_responder.c',
         'net_rdma/transport/test_slots.c',
         'net_rdma/transport/test_srq.c',
+        'net_rdma/transport/test_train.c',
         'net_rdma/transport/test_uc.c',
         'net_rdma/transport/test_ud.c',
         'net_rdma/transport/test_unmapping.c',

@@ -23,6 +23,8 @@ enum {
 #define LONGEST_NAP MILLISECONDS(4)
 #define STALL_LIMIT MILLISECONDS(250)
 #define LONGEST_POLL_GAP MILLISECONDS(10)
+/* Far too short for the lock's tickets to come round again. */
+#define LONGEST_IDLENESS MILLISECONDS(1)
 #define LONGEST_BUSY_POLL MILLISECONDS(1)
 
 static_assert(LINK_BURST >> (PRDMA_BURST_SIZES - 1) == 1, "a full burst is the last size");
@@ -135,8 +137,8 @@ count_burst(uint64_t *sizes, unsigned int frames)
 		sizes[rte_fls_u32(frames) - 1]++;
 }
 
-void
-lane_flush(struct lane *lane)
+static __rte_always_inline void
+flush(struct lane *lane)
 {
 	count_burst(lane->usage.tx_bursts, lane->tx_count);
 	for (unsigned int i = 0; i < lane->tx_count; i++) {
@@ -148,6 +150,12 @@ lane_flush(struct lane *lane)
 	lane->link->ops->transmit(lane->link, lane->tx, lane->tx_count);
 	lane->tx_count = 0;
 	lane->tx_bytes = 0;
+}
+
+void
+lane_flush(struct lane *lane)
+{
+	flush(lane);
 }
 
 /*
@@ -173,18 +181,38 @@ lane_frame_in_shortage(struct lane *lane, uint32_t len)
 	return frame;
 }
 
+unsigned int
+lane_repeat_packet(struct lane *lane, unsigned int count)
+{
+	struct frame *frames = lane->tx + lane->tx_count;
+	struct link *link = lane->link;
+
+	/* That frame was the sink. */
+	if (unlikely(lane->starved_since != 0))
+		return 0;
+	count = RTE_MIN(count, LINK_BURST - lane->tx_count);
+	count = link->ops->reserve_alike != NULL ? link->ops->reserve_alike(link, frames, count) :
+						   link_reserve_one_by_one(link, frames, count);
+	memset(lane->unsealed + lane->tx_count, 0, count);
+	lane->tx_count += count;
+	lane->tx_bytes += count * frames[-1].len;
+	lane->frames_moved += count;
+	return count;
+}
+
 /* Gives tasks their turns, round robin, for one burst of frames. */
-static void
+static __rte_always_inline void
 run_tasks(struct lane *lane)
 {
 	unsigned int end = lane->frames_moved + LINK_BURST;
 
-	for (unsigned int turns = 0; turns < 2 * LINK_BURST; turns++) {
+	for (unsigned int turns = 0; turns < 2 * LINK_BURST && !task_queue_empty(&lane->ready);
+	     turns++) {
 		struct task *task = container_of(lane->ready.next, struct task, link);
 		unsigned int before = lane->frames_moved;
 		enum task_result result;
 
-		if (task_queue_empty(&lane->ready) || before >= end || lane_burst_is_long(lane))
+		if (before >= end || lane_burst_is_long(lane))
 			return;
 		task_cancel(task);
 		result = task->run(lane, task, end - before);
@@ -204,13 +232,19 @@ run_tasks(struct lane *lane)
 	}
 }
 
+static __rte_noinline void
+send_burst(struct lane *lane)
+{
+	run_tasks(lane);
+	if (lane->tx_count != 0)
+		flush(lane);
+}
+
 static inline void
 transmit(struct lane *lane)
 {
-	if (!task_queue_empty(&lane->ready))
-		run_tasks(lane);
-	if (lane->tx_count != 0)
-		lane_flush(lane);
+	if (!task_queue_empty(&lane->ready) || unlikely(lane->tx_count != 0))
+		send_burst(lane);
 }
 
 static __rte_noinline void
@@ -233,21 +267,13 @@ recheck_unresolved(struct lane *lane)
 	task_queue_move(&lane->ready, &lane->unresolved);
 }
 
+/* All that follows asking the link for frames. */
 static __rte_always_inline void
-poll_locked(struct lane *lane)
+take_in(struct lane *lane, unsigned int count)
 {
+	struct frame *frames = lane->rx;
 	struct link *link = lane->link;
-	struct frame frames[LINK_BURST];
-	unsigned int count;
 
-	/* First, lest a shortage that ended during a pause in polling be taken for a stall. */
-	if (unlikely(link->has_backlog))
-		lane_flush(lane);
-	transmit(lane);
-	if (!task_queue_empty(&lane->late))
-		send_late_acks(lane);
-
-	count = link->ops->receive(link, frames);
 	count_burst(lane->usage.rx_bursts, count);
 	if (count != 0)
 		lane->ops.receive(lane, frames, count);
@@ -267,12 +293,25 @@ poll_locked(struct lane *lane)
 		link->ops->release(link, frames, count);
 }
 
+static __rte_always_inline void
+poll_locked(struct lane *lane)
+{
+	/* First, lest a shortage that ended during a pause in polling be taken for a stall. */
+	if (unlikely(lane->link->has_backlog))
+		lane_flush(lane);
+	transmit(lane);
+	if (!task_queue_empty(&lane->late))
+		send_late_acks(lane);
+	take_in(lane, lane->link->ops->receive(lane->link, lane->rx));
+}
+
 static __rte_cold void
 check_distance(struct lane *lane)
 {
 	int home = lane->numa_node;
 	unsigned int cpu, node;
 
+	lane->distance_check_at = lane->usage.polls + POLLS_PER_DISTANCE_CHECK;
 	if (home < 0 || getcpu(&cpu, &node) != 0 || (int)node == home)
 		return;
 	lane->numa_node = -1;
@@ -289,7 +328,7 @@ start_poll(struct lane *lane, uint64_t now)
 	/* Two threads may take turns on a lane, each having read the clock before the lock. */
 	uint64_t gap = now - RTE_MIN(now, lane->now);
 
-	if (unlikely(lane->usage.polls % POLLS_PER_DISTANCE_CHECK == 0))
+	if (unlikely(lane->usage.polls >= lane->distance_check_at))
 		check_distance(lane);
 	if (unlikely(lane->usage.polls++ == 0))
 		lane->first_poll = now;
@@ -321,17 +360,35 @@ lane_enter(struct lane *lane)
 	return enter(lane);
 }
 
+static inline unsigned int
+end_poll(struct lane *lane)
+{
+	if (lane->frames_moved != 0) {
+		lane->usage.busy_polls++;
+		lane->last_busy = lane->now;
+	}
+	return lane->frames_moved;
+}
+
 static __rte_always_inline unsigned int
 run(struct lane *lane, uint64_t now)
 {
 	start_poll(lane, now);
 	if (likely(lane->link != NULL))
 		poll_locked(lane);
-	if (lane->frames_moved != 0) {
-		lane->usage.busy_polls++;
-		lane->last_busy = lane->now;
-	}
-	return lane->frames_moved;
+	return end_poll(lane);
+}
+
+/* A link that has a wrapper, or that rings a doorbell, may find work without finding a frame. */
+static bool
+is_idle(const struct lane *lane)
+{
+	const struct link *link = lane->link;
+
+	return link != NULL && link->inner == NULL && (link->traits & LINK_MUST_BE_POLLED) != 0 &&
+	       !link->has_backlog && task_queue_empty(&lane->ready) &&
+	       task_queue_empty(&lane->late) && task_queue_empty(&lane->unresolved) &&
+	       lane->starved_since == 0 && lane->staged_count == 0 && lane->borrowed == NULL;
 }
 
 unsigned int
@@ -348,6 +405,24 @@ lane_poll(struct lane *lane, uint64_t now)
 	if (!enter(lane))
 		return 0;
 	moved = run(lane, now);
+	if (moved == 0 && is_idle(lane)) {
+		atomic_store_explicit(&lane->idle_until,
+				      RTE_MIN(lane->timers.next_due, now + LONGEST_IDLENESS),
+				      memory_order_relaxed);
+		lane_leave_idle(lane);
+	} else {
+		lane_unlock(lane);
+	}
+	return (int)moved;
+}
+
+int
+lane_finish_poll(struct lane *lane, unsigned int received)
+{
+	unsigned int moved;
+
+	take_in(lane, received);
+	moved = end_poll(lane);
 	lane_unlock(lane);
 	return (int)moved;
 }

@@ -39,6 +39,9 @@ struct lane_ops {
 struct lane {
 	struct fair_lock lock;
 	atomic_uint missed_polls;
+	/* Only a frame can give it work before that time, while the lock's ticket is this one. */
+	atomic_uint idle_ticket;
+	_Atomic uint64_t idle_until;
 	uint16_t index; /* in its device */
 	uint16_t queue; /* in its port */
 	struct lane_ops ops;
@@ -66,9 +69,11 @@ struct lane {
 	uint64_t starved_since; /* 0 unless the link refused the last buffer asked of it */
 	uint64_t first_poll;
 	uint64_t last_busy;
+	uint64_t distance_check_at;	/* in polls */
 	struct prdma_lane_status usage; /* but for the times that depend on when it is asked */
 	uint64_t stats[STAT_COUNT];
 
+	struct frame rx[LINK_BURST];
 	struct frame tx[LINK_BURST];
 	/* Where the IP header is in each frame whose ICRC is yet to be computed; else 0. */
 	uint8_t unsealed[LINK_BURST];
@@ -106,6 +111,44 @@ int lane_poll(struct lane *lane, uint64_t now);
 /* Its two halves. The first takes the lock, unless another thread has it and has not for long. */
 bool lane_enter(struct lane *lane);
 unsigned int lane_run(struct lane *lane, uint64_t now);
+
+/*
+ * A poll of a lane that the last one left idle, and that nobody has touched since, need only ask
+ * its link. If the first of these returns true, it has the lock and the second must follow. If that
+ * finds frames, it keeps the lock, and the third ends the poll.
+ */
+static inline bool
+lane_enter_idle(struct lane *lane, uint64_t now)
+{
+	unsigned int ticket = fair_ticket(&lane->lock);
+
+	return likely(ticket == atomic_load_explicit(&lane->idle_ticket, memory_order_relaxed) &&
+		      now < atomic_load_explicit(&lane->idle_until, memory_order_relaxed) &&
+		      fair_trylock_at(&lane->lock, ticket));
+}
+
+static inline void
+lane_leave_idle(struct lane *lane)
+{
+	atomic_store_explicit(&lane->idle_ticket, fair_ticket(&lane->lock) + 1,
+			      memory_order_relaxed);
+	fair_unlock(&lane->lock);
+}
+
+static inline unsigned int
+lane_look(struct lane *lane, uint64_t now)
+{
+	unsigned int count;
+
+	lane->now = RTE_MAX(lane->now, now);
+	lane->usage.polls++;
+	count = lane->link->ops->receive(lane->link, lane->rx);
+	if (count == 0)
+		lane_leave_idle(lane);
+	return count;
+}
+
+int lane_finish_poll(struct lane *lane, unsigned int received);
 
 /* hub.c */
 void hub_note_work(struct lane *lane);
@@ -213,7 +256,10 @@ lane_new_packet(struct lane *lane, uint32_t len, uint16_t flags, rte_be32_t dest
 	return frame;
 }
 
-/* The same, for what is not RoCE. */
+/* Up to "count" more frames like the one just given, after it in lane->tx. Returns how many. */
+unsigned int lane_repeat_packet(struct lane *lane, unsigned int count);
+
+/* lane_new_packet() for what is not RoCE. */
 static inline struct frame *
 lane_new_frame(struct lane *lane, uint32_t len, uint16_t flags)
 {

@@ -24,6 +24,13 @@ enum {
 	LINK_LEAST_LOAN = 2048,
 };
 
+static inline void
+frame_prefetch_headers(const struct frame *frame)
+{
+	__builtin_prefetch(frame->data);
+	__builtin_prefetch(frame->data + RTE_CACHE_LINE_SIZE);
+}
+
 /*
  * The hardware's prefetcher needs a run of misses to find a stream, and a frame is over by then.
  * So while one long frame is worked on, the start of the next is asked for.
@@ -55,6 +62,8 @@ struct link_ops {
 
 	/* Lends a buffer for frame->len bytes, or returns false while there is a shortage. */
 	bool (*reserve)(struct link *link, struct frame *frame);
+	/* Optional, to be faster: link_reserve_one_by_one(). */
+	unsigned int (*reserve_alike)(struct link *link, struct frame *frames, unsigned int count);
 	/*
 	 * Takes back, in order, all that was reserved: up to LINK_BURST frames. Those whose length
 	 * is now 0 are not sent. What the port has no room for is kept, and tried on the next call.
@@ -114,6 +123,18 @@ struct link {
 	uint64_t loans;
 	uint64_t loans_ended; /* as far as the lender knows */
 };
+
+/* Lends up to "count" more buffers like the last, which is frames[-1]. Returns how many. */
+static inline unsigned int
+link_reserve_one_by_one(struct link *link, struct frame *frames, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		frames[i] = frames[-1];
+		if (!link->ops->reserve(link, &frames[i]))
+			return i;
+	}
+	return count;
+}
 
 static inline uint64_t
 link_due(struct link *link)

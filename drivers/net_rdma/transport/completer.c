@@ -81,24 +81,31 @@ static inline void
 retire_quiet_run(struct net_qp *qp, uint64_t psn)
 {
 	const struct work_queue sq = qp->sq;
-	uint32_t index = sq.completed, sends = 0, end = qp->req.started;
+	uint32_t index = sq.completed, last = qp->req.started - 1;
 	const struct send_wqe *wqe = work_queue_at(&sq, index);
 
 	while (wqe->kind == VERB_STREAM && wqe->holds == 0 &&
-	       (wqe->flags & IBV_SEND_SIGNALED) == 0 && index + 1 != end) {
-		const struct send_wqe *next = work_queue_at(&sq, index + 1);
+	       (wqe->flags & IBV_SEND_SIGNALED) == 0) {
+		const uint32_t manner = wqe->manner, first = index;
+		bool are_sends = verb_table[wqe->opcode].completion == IBV_WC_SEND;
 
-		if (next->psn >= psn || next->kind == VERB_LOCAL)
+		while (index != last) {
+			const struct send_wqe *next = work_queue_at(&sq, index + 1);
+
+			if (next->psn >= psn ||
+			    (next->manner != manner && next->kind == VERB_LOCAL))
+				break;
+			wqe = next;
+			index++;
+			if (wqe->manner != manner)
+				break;
+		}
+		if (index == first)
 			break;
-		sends += verb_table[wqe->opcode].completion == IBV_WC_SEND;
-		wqe = next;
-		index++;
+		qp->sq.completed = index;
+		qp->req.acked_psn = wqe->psn;
+		qp_count(qp, STAT_RDMA_SENDS, are_sends ? index - first : 0);
 	}
-	if (index == sq.completed)
-		return;
-	qp->sq.completed = index;
-	qp->req.acked_psn = wqe->psn;
-	qp_count(qp, STAT_RDMA_SENDS, sends);
 }
 
 /* After acked_psn has moved by that many packets. */

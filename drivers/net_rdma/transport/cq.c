@@ -199,7 +199,7 @@ consume(struct net_cq *cq, uint32_t first, uint32_t count, struct ibv_wc *wc)
 	}
 }
 
-static __rte_always_inline int
+static __rte_noinline int
 poll_ring(struct prdma_cq *core, int room, struct ibv_wc *wc, uint64_t *ns)
 {
 	struct net_cq *cq = net_cq_of(core);
@@ -246,8 +246,14 @@ reap_and_poll(struct prdma_cq *core, int room, struct ibv_wc *wc, uint64_t *ns)
 int
 net_poll_cq(struct prdma_cq *core, int room, struct ibv_wc *wc, uint64_t *ns)
 {
-	if (unlikely(net_cq_of(core)->direct != NULL))
+	struct net_cq *cq = net_cq_of(core);
+
+	if (unlikely(cq->direct != NULL))
 		return reap_and_poll(core, room, wc, ns);
+	if (atomic_load_explicit(&cq->produced, memory_order_relaxed) ==
+		    atomic_load_explicit(&cq->consumed, memory_order_relaxed) &&
+	    likely(!atomic_load_explicit(&cq->overrun, memory_order_relaxed)))
+		return 0;
 	return poll_ring(core, room, wc, ns);
 }
 

@@ -236,6 +236,10 @@ void direct_sync(struct net_qp *qp);
 /* In place of responder_receive(). */
 void direct_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
 
+/* Around responder_take_train(), which must not be called after false. */
+bool direct_begin_train(struct lane *lane, struct net_qp *qp, unsigned int count);
+void direct_end_train(struct net_qp *qp);
+
 /* After the receives from that index on have been posted. */
 void direct_offer_receives(struct net_qp *qp, uint32_t first);
 

@@ -273,6 +273,21 @@ direct_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 		end_turn(qp);
 }
 
+/* Likewise, so all of its completions must find room there. */
+bool
+direct_begin_train(struct lane *lane, struct net_qp *qp, unsigned int count)
+{
+	if (lane->staged_count + count > LANE_STAGED_COMPLETIONS)
+		lane_publish_completions(lane);
+	return take_turn(qp);
+}
+
+void
+direct_end_train(struct net_qp *qp)
+{
+	end_turn(qp);
+}
+
 /* CQs. */
 
 /* Returns whether the bit is worth keeping. */

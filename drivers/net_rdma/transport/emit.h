@@ -54,6 +54,14 @@ emit_request_ack(const struct outgoing *out)
 	*(uint8_t *)&out->bth->psn = BTH_ACK_REQUEST >> 24;
 }
 
+static inline void
+emit_reth(struct reth *reth, uint64_t addr, uint32_t rkey, uint32_t length)
+{
+	reth->addr = rte_cpu_to_be_64(addr);
+	reth->rkey = rte_cpu_to_be_32(rkey);
+	reth->length = rte_cpu_to_be_32(length);
+}
+
 /* What only the last packet of a message says. */
 static inline void
 emit_ending(const struct outgoing *out, const struct send_wqe *wqe)

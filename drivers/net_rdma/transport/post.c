@@ -221,6 +221,53 @@ describe_with_mbuf(struct net_qp *qp, const struct ibv_send_wr *wr, struct rte_m
 	return 0;
 }
 
+/*
+ * Lists mostly hold requests that differ only in their addresses and ids, and so pass the same
+ * checks. Queues those after "wr", which has just become "model". Returns the last that is queued.
+ */
+static __rte_noinline struct ibv_send_wr *
+queue_alike(struct net_qp *qp, struct ibv_send_wr *wr, const struct send_wqe *model)
+{
+	const struct work_queue sq = qp->sq;
+	const uint32_t end = sq.posted + sq.depth - slots_taken(sq.posted, &qp->sq_freed);
+	const uint32_t length = model->length, manner = model->manner, flags = wr->send_flags;
+	const enum ibv_wr_opcode opcode = wr->opcode;
+	const bool is_inline = (model->flags & IBV_SEND_INLINE) != 0;
+	uint32_t posted = sq.posted;
+
+	for (struct ibv_send_wr *next = wr->next; next != NULL && posted != end;
+	     next = next->next) {
+		struct send_wqe *wqe = work_queue_at(&sq, posted);
+
+		if (next->opcode != opcode || next->send_flags != flags || next->num_sge != 1 ||
+		    next->sg_list->length != length)
+			break;
+		wqe->wr_id = next->wr_id;
+		wqe->manner = manner;
+		wqe->length = length;
+		wqe->remote_addr = next->wr.rdma.remote_addr;
+		wqe->rkey = next->wr.rdma.rkey;
+		wqe->last_word = next->imm_data;
+		if (is_inline)
+			copy_bytes((uint8_t *)wqe->sge,
+				   (const uint8_t *)(uintptr_t)next->sg_list->addr, length);
+		else
+			wqe->sge[0] = *next->sg_list;
+		posted++;
+		wr = next;
+	}
+	qp->sq.posted = posted;
+	return wr;
+}
+
+static inline bool
+may_be_model(const struct net_qp *qp, const struct ibv_send_wr *wr, const struct send_wqe *wqe)
+{
+	return wr->next->opcode == wr->opcode && wr->next->send_flags == wr->send_flags &&
+	       wr->num_sge == 1 && wqe->kind == VERB_STREAM && wr->opcode != IBV_WR_SEND_WITH_INV &&
+	       (qp->service == SERVICE_RC || qp->service == SERVICE_UC);
+}
+
 static __rte_always_inline int
 queue_sends(struct net_qp *qp, struct ibv_send_wr **wr, struct rte_mbuf *const *mbufs)
 {
@@ -249,6 +296,8 @@ queue_sends(struct net_qp *qp, struct ibv_send_wr **wr, struct rte_mbuf *const *
 		if (unlikely(ret != 0))
 			return ret;
 		qp->sq.posted++;
+		if ((*wr)->next != NULL && mbufs == NULL && may_be_model(qp, *wr, wqe))
+			*wr = queue_alike(qp, *wr, wqe);
 		if (wqe->flags & IBV_SEND_SIGNALED)
 			qp->sq_signalled = qp->sq.posted;
 	}
@@ -298,10 +347,13 @@ post_sends(struct net_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mb
 	   struct ibv_send_wr **bad_wr)
 {
 	uint32_t first, signalled;
+	bool is_newcomer;
 	int ret;
 
-	qp_prefetch(qp);
 	qp_lock(qp);
+	is_newcomer = lane_state(qp->lane)->posters[lane_state(qp->lane)->last_poster] != qp;
+	if (unlikely(is_newcomer))
+		qp_prefetch(qp);
 	first = qp->sq.posted;
 	signalled = qp->sq_signalled;
 	ret = queue_sends(qp, &wr, mbufs);
@@ -320,8 +372,7 @@ post_sends(struct net_qp *qp, struct ibv_send_wr *wr, struct rte_mbuf *const *mb
 		direct_post(qp);
 	else if (likely(qp->state >= IBV_QPS_RTS))
 		lane_wake(qp->lane, &qp->req.task);
-	if (unlikely(lane_state(qp->lane)->posters[lane_state(qp->lane)->last_poster] != qp) &&
-	    ret == 0)
+	if (unlikely(is_newcomer) && ret == 0)
 		look_ahead(qp->lane, qp);
 	lane_unlock(qp->lane);
 	return ret;

@@ -7,6 +7,7 @@
 #include "transport/congestion.h"
 #include "transport/datagram.h"
 #include "transport/direct.h"
+#include "transport/train.h"
 
 enum {
 	LOOKAHEAD = 4,
@@ -81,7 +82,7 @@ addresses_suit(const struct lane *lane, const struct net_qp *qp, const struct pa
  * place comes from the QP's state, and if the check fails, nothing records that it was filled, so
  * the retransmission fills it again. Any other packet is checked before it is believed.
  */
-static inline enum net_stat
+static __rte_always_inline enum net_stat
 verify(struct lane *lane, struct net_qp *qp, struct packet *pkt)
 {
 	struct spans to;
@@ -183,12 +184,13 @@ receive_without_qp(struct lane *lane, struct frame *frame, const struct packet *
 /* The last frame that reached a QP, parsed. All of a burst stays lent until its end. */
 struct run {
 	struct packet pkt;
+	struct likeness like;
 	struct net_qp *qp;  /* NULL before the first, and after one that did not */
 	unsigned int count; /* of runs in this burst */
 };
 
 /* Starts a run if the frame is for a QP of this lane; else returns what became of it. */
-static inline enum net_stat
+static __rte_always_inline enum net_stat
 admit(struct lane *lane, struct frame *frame, struct run *run)
 {
 	struct packet *pkt = &run->pkt;
@@ -219,8 +221,8 @@ admit(struct lane *lane, struct frame *frame, struct run *run)
 }
 
 /* Returns the counter that says what became of the frame, or STAT_NONE if it needs none. */
-static inline enum net_stat
-receive_frame(struct lane *lane, struct frame *frame, struct run *run)
+static __rte_always_inline enum net_stat
+receive_frame(struct lane *lane, struct frame *frame, struct run *run, bool may_have_followers)
 {
 	enum net_stat verdict;
 
@@ -230,23 +232,18 @@ receive_frame(struct lane *lane, struct frame *frame, struct run *run)
 		frame->flags |= FRAME_WITHOUT_ICRC;
 
 	if (run->qp == NULL || !is_receiving(run->qp) ||
-	    !packet_parse_alike(&run->pkt, run->pkt.frame, frame)) {
+	    !packet_parse_alike(&run->pkt, &run->like, frame)) {
 		verdict = admit(lane, frame, run);
 		if (unlikely(run->qp == NULL))
 			return verdict;
+		if (may_have_followers)
+			run->like = likeness_of(&run->pkt, frame);
 	}
 	run->pkt.frame = frame;
 	verdict = verify(lane, run->qp, &run->pkt);
 	if (likely(verdict == STAT_NONE))
 		verdict = deliver(lane, run->qp, &run->pkt);
 	return likely(verdict == STAT_NONE) ? STAT_NONE : qp_note_drop(run->qp, verdict);
-}
-
-static inline void
-prefetch_headers(const struct frame *frame)
-{
-	__builtin_prefetch(frame->data);
-	__builtin_prefetch(frame->data + RTE_CACHE_LINE_SIZE);
 }
 
 /* For the rest of a burst whose packets are for many QPs, if their headers are as long as these. */
@@ -256,7 +253,7 @@ prefetch_qps(struct lane *lane, const struct frame *frames, unsigned int count, 
 	if (id_table_room(&lane_transport(lane)->qps) <= CACHED_QPS)
 		return;
 	for (unsigned int i = 0; i < count; i++)
-		prefetch_headers(&frames[i]);
+		frame_prefetch_headers(&frames[i]);
 	for (const struct frame *frame = frames; frame < frames + count; frame++) {
 		const struct packet pkt = {.bth = RTE_PTR_ADD(frame->data, bth_at)};
 		struct id_entry *entry;
@@ -269,30 +266,57 @@ prefetch_qps(struct lane *lane, const struct frame *frames, unsigned int count, 
 	}
 }
 
-void
-receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
+static inline bool
+is_train(const struct run *run, const struct frame *next)
+{
+	return next->len < FRAME_HEAD_START && train_can_follow(run->pkt.flags) &&
+	       frame_is_alike(&run->like, next);
+}
+
+static __rte_noinline void
+receive_burst(struct lane *lane, struct frame *frames, unsigned int count)
 {
 	struct run run;
 
 	run.qp = NULL;
-	run.pkt.frame = frames;
 	run.count = 0;
 	for (unsigned int i = 0; i < RTE_MIN(count, (unsigned int)LOOKAHEAD); i++)
-		prefetch_headers(&frames[i]);
+		frame_prefetch_headers(&frames[i]);
 	for (unsigned int i = 0; i < count; i++) {
 		enum net_stat outcome;
 
 		if (i + LOOKAHEAD < count)
-			prefetch_headers(&frames[i + LOOKAHEAD]);
+			frame_prefetch_headers(&frames[i + LOOKAHEAD]);
 		if (i + 1 < count && frames[i + 1].len >= FRAME_HEAD_START)
 			frame_prefetch_body(frames[i + 1].data, false);
-		outcome = receive_frame(lane, &frames[i], &run);
+		outcome = receive_frame(lane, &frames[i], &run, true);
 		if (unlikely(outcome != STAT_NONE))
 			lane_count(lane, outcome);
+		else if (i + 1 < count && run.qp != NULL && is_train(&run, frames + i + 1))
+			i += train_receive(lane, run.qp, &run.pkt, &run.like, frames + i + 1,
+					   count - i - 1);
 		if (unlikely(run.count == RUNS_OF_A_SCATTERED_BURST) && run.qp != NULL) {
 			run.count++;
 			prefetch_qps(lane, frames + i + 1, count - i - 1,
 				     RTE_PTR_DIFF(run.pkt.bth, run.pkt.eth));
 		}
 	}
+}
+
+/* A frame that comes alone is waited for, and has nothing to fetch ahead or be compared with. */
+void
+receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
+{
+	enum net_stat outcome;
+	struct run run;
+
+	if (count != 1) {
+		receive_burst(lane, frames, count);
+		return;
+	}
+	run.qp = NULL;
+	run.count = 0;
+	outcome = receive_frame(lane, frames, &run, false);
+	if (unlikely(outcome != STAT_NONE))
+		lane_count(lane, outcome);
 }

@@ -6,6 +6,7 @@
 
 #include "transport/direct.h"
 #include "transport/emit.h"
+#include "transport/train.h"
 
 static bool
 execute_locally(struct lane *lane, const struct net_qp *qp, const struct send_wqe *wqe)
@@ -78,14 +79,6 @@ advance(struct net_qp *qp, uint32_t psns, bool ends_request)
 	req->next += ends_request;
 }
 
-static inline void
-fill_reth(struct reth *reth, uint64_t addr, uint32_t rkey, uint32_t length)
-{
-	reth->addr = rte_cpu_to_be_64(addr);
-	reth->rkey = rte_cpu_to_be_32(rkey);
-	reth->length = rte_cpu_to_be_32(length);
-}
-
 /* One packet of a SEND or WRITE. "whole" is a constant, which says that it is the only one. */
 static __rte_always_inline enum step
 send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_turn, bool whole)
@@ -109,7 +102,7 @@ send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_
 	    qp->reliable)
 		emit_request_ack(&out);
 	if (opcode_table[out.opcode].flags & HAS_RETH)
-		fill_reth(out.extension, wqe->remote_addr, wqe->rkey, wqe->length);
+		emit_reth(out.extension, wqe->remote_addr, wqe->rkey, wqe->length);
 	if (last)
 		emit_ending(&out, wqe);
 	if (unlikely(!emit_end_request(lane, qp, &qp->path, &out, wqe, offset, &payload)))
@@ -148,7 +141,7 @@ send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 	if (opcode_table[out.opcode].flags & HAS_RETH) {
 		uint32_t offset = index << qp->mtu_shift;
 
-		fill_reth(out.extension, wqe->remote_addr + offset, wqe->rkey,
+		emit_reth(out.extension, wqe->remote_addr + offset, wqe->rkey,
 			  RTE_MIN(wqe->length - offset, psns << qp->mtu_shift));
 	} else {
 		*(struct atomic_eth *)out.extension = (struct atomic_eth){
@@ -165,8 +158,22 @@ send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 	return STEP_SENT;
 }
 
+/* A request of one packet, for the first time; and then any like it. */
 static __rte_always_inline enum step
-send_next(struct lane *lane, struct net_qp *qp, bool ends_turn)
+send_short(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, unsigned int *budget)
+{
+	enum step step = send_data(lane, qp, wqe, true, true);
+
+	if (qp->req.next == qp->sq.posted || step != STEP_SENT ||
+	    !train_couples(wqe, work_queue_at(&qp->sq, qp->req.next)) ||
+	    wqe->length >= ONE_PASS_MIN_PAYLOAD || wqe->holds != 0 || qp->service == SERVICE_XRC)
+		return step;
+	return train_send(lane, qp, wqe, budget);
+}
+
+/* "budget" is of the frames that may follow this one. */
+static __rte_always_inline enum step
+send_next(struct lane *lane, struct net_qp *qp, unsigned int *budget)
 {
 	struct requester *req = &qp->req;
 	struct send_wqe *wqe;
@@ -182,10 +189,10 @@ send_next(struct lane *lane, struct net_qp *qp, bool ends_turn)
 		if (unlikely(step != STEP_SENT))
 			return step;
 		if (is_short)
-			return send_data(lane, qp, wqe, ends_turn, true);
+			return send_short(lane, qp, wqe, budget);
 	}
 	if (likely(wqe->kind == VERB_STREAM))
-		return send_data(lane, qp, wqe, ends_turn, false);
+		return send_data(lane, qp, wqe, *budget == 0, false);
 	return wqe->kind == VERB_FETCH ? send_fetch(lane, qp, wqe) : pass_local(qp);
 }
 
@@ -296,11 +303,9 @@ requester_run(struct lane *lane, struct task *task, unsigned int budget)
 
 	req->sent_at = lane->now;
 	/* Each turn asks for an ACK; of two in a window, the first returns before it closes. */
-	for (budget = RTE_MIN(budget, req->window / 2); budget != 0 && step == STEP_SENT;
-	     budget--) {
-		if (lane_burst_is_long(lane))
-			budget = 1;
-		step = send_next(lane, qp, budget == 1);
+	for (budget = RTE_MIN(budget, req->window / 2); budget != 0 && step == STEP_SENT;) {
+		budget = lane_burst_is_long(lane) ? 0 : budget - 1;
+		step = send_next(lane, qp, &budget);
 	}
 
 	if (unlikely(lane_is_lossy(lane)) && req->fresh_psn != fresh_psn)

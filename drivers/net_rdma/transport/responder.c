@@ -9,6 +9,7 @@
 #include "transport/qp.h"
 #include "transport/received_mbuf.h"
 #include "transport/reject.h"
+#include "transport/train.h"
 
 #define INVALID(qp, pkt, ...) reject(qp, pkt, REJECT_INVALID, __VA_ARGS__)
 #define DENIED(lane, qp, pkt) reject(qp, pkt, REJECT_DENIED, "%s", lane_state(lane)->refusal)
@@ -125,7 +126,7 @@ execute_send_as_mbuf(struct lane *lane, struct net_qp *qp, const struct packet *
 	return true;
 }
 
-static inline bool
+static __rte_always_inline bool
 execute_send(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
 	struct responder *resp = &qp->resp;
@@ -464,4 +465,105 @@ responder_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt
 	resp->ack_psn = pkt->psn;
 	if ((packet_wants_ack(pkt) || resp->ack_owed) && qp->reliable)
 		reply_with_ack(lane, qp);
+}
+
+/* Trains. Each function returns how many of the frames it has dealt with. */
+
+struct write_train {
+	const struct frame *frames;
+	unsigned int count;
+	const struct packet *model;
+	const struct grant *grant;
+	unsigned int
+		*written; /* It is in memory, since a fault may end the copying at any point. */
+};
+
+static void
+place_writes(const void *arg)
+{
+	const struct write_train train = *(const struct write_train *)arg;
+	const size_t reth_at = RTE_PTR_DIFF(train.model->extension, train.model->eth);
+	const uint32_t len = train.model->payload_len;
+	const struct grant grant = *train.grant;
+	const struct reth expected = {.rkey = rte_cpu_to_be_32(grant.key),
+				      .length = rte_cpu_to_be_32(len)};
+
+	for (unsigned int i = 0; i < train.count; *(volatile unsigned int *)train.written = ++i) {
+		const struct reth *reth = (const struct reth *)(train.frames[i].data + reth_at);
+		uint64_t addr = rte_be_to_cpu_64(reth->addr);
+
+		if (reth->rkey != expected.rkey || reth->length != expected.length ||
+		    !grant_contains(&grant, addr, len) || grant_locate(&grant, addr) == 0)
+			return;
+		copy_end_last((uint8_t *)grant_locate(&grant, addr), (const uint8_t *)(reth + 1),
+			      len);
+	}
+}
+
+/* Plain WRITEs with the model's key. It leaves whatever would fail to the ordinary path. */
+static unsigned int
+take_writes(struct lane *lane, struct net_qp *qp, const struct packet *model,
+	    const struct frame *frames, unsigned int count)
+{
+	struct ibv_sge range = range_of(model);
+	const struct region *region;
+	unsigned int written = 0;
+
+	if (model->payload_len == 0 || (qp->resp.access & IBV_ACCESS_REMOTE_WRITE) == 0 ||
+	    (region = region_granting(lane, &qp->serving, &range, IBV_ACCESS_REMOTE_WRITE)) == NULL)
+		return 0;
+	user_run(lane, region->watch, place_writes,
+		 &(struct write_train){frames, count, model, &region->grant, &written});
+	qp_count(qp, STAT_RX_WRITE_REQUESTS, written);
+	qp->resp.msn += written;
+	return written;
+}
+
+/* Messages that take a receive. "kind" is a constant, so that most tests of the flags fall away. */
+static __rte_always_inline unsigned int
+take_messages(struct lane *lane, struct net_qp *qp, const struct packet *model,
+	      struct frame *frames, unsigned int count, uint16_t kind)
+{
+	struct responder *resp = &qp->resp;
+	uint16_t flags = POSITION_ONLY | kind | (model->flags & HAS_IMM);
+	struct packet pkt = *model;
+
+	for (unsigned int i = 0; i < count; i++) {
+		packet_move(&pkt, &frames[i]);
+		pkt.frame = &frames[i];
+		pkt.flags = flags;
+		if (unlikely(!(kind == IS_SEND ? execute_send(lane, qp, &pkt) :
+						 execute_write(lane, qp, &pkt))))
+			return i + 1;
+		resp->ack_psn = pkt.psn;
+		resp->expected_psn = (pkt.psn + 1) & PSN_MASK;
+		resp->msn++;
+		if (unlikely(qp->overran))
+			return i + 1;
+	}
+	return count;
+}
+
+unsigned int
+responder_take_train(struct lane *lane, struct net_qp *qp, const struct packet *model,
+		     struct frame *frames, unsigned int count)
+{
+	/* Before its frame, which may have become a receive's, can reach the program. */
+	bool wants_ack = packet_wants_ack(model);
+	struct responder *resp = &qp->resp;
+
+	if (model->flags & IS_SEND) {
+		count = take_messages(lane, qp, model, frames, count, IS_SEND);
+	} else if (model->flags & HAS_IMM) {
+		count = take_messages(lane, qp, model, frames, count,
+				      IS_WRITE | HAS_RETH | HAS_IMM);
+	} else if ((count = take_writes(lane, qp, model, frames, count)) != 0) {
+		resp->ack_psn = (model->psn + count) & PSN_MASK;
+		resp->expected_psn = (resp->ack_psn + 1) & PSN_MASK;
+	}
+	/* Unless the last was refused, and has its NAK. */
+	if (count != 0 && resp->ack_psn == ((model->psn + count) & PSN_MASK) && qp->reliable &&
+	    (wants_ack || resp->ack_owed))
+		reply_with_ack(lane, qp);
+	return count;
 }

@@ -43,6 +43,23 @@ user_read_within_gate(uint8_t *to, const struct spans *from)
 	return perform_within_gate(&(struct user_access){USER_READ, from, .to = to});
 }
 
+void
+user_run(struct lane *lane, const struct memory_watch *watch, void (*access)(const void *arg),
+	 const void *arg)
+{
+	struct memory_gate *gate = &lane_state(lane)->gate;
+
+	if (unlikely(!memory_gate_enter(gate)))
+		memory_gate_await_resume(gate);
+	if (likely(watch == NULL || !watch->is_damaged)) {
+		if (fault_guard_is_on())
+			fault_guard_run(access, arg);
+		else
+			access(arg);
+	}
+	memory_gate_leave(gate);
+}
+
 /* Returns why the access failed, or NULL. */
 static const char *
 try_access(struct lane *lane, const struct user_access *access)

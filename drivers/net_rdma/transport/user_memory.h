@@ -161,6 +161,13 @@ user_perform(const struct user_access *access)
 bool user_enter_gate(struct lane *lane, const struct spans *memory);
 bool user_read_within_gate(uint8_t *to, const struct spans *from);
 
+/*
+ * Runs many accesses to one region as one. It does not if the region has lost any page, and a fault
+ * abandons "access" where it stands. Neither is counted.
+ */
+void user_run(struct lane *lane, const struct memory_watch *watch, void (*access)(const void *arg),
+	      const void *arg);
+
 /* It leaves the lane's gate. */
 bool user_perform_carefully(struct lane *lane, const struct user_access *access);
 

@@ -59,10 +59,15 @@ struct send_wqe {
 	uint64_t remote_addr;
 	uint32_t rkey;
 	rte_be32_t last_word;
-	uint8_t opcode; /* enum ibv_wr_opcode */
-	uint8_t flags;	/* enum ibv_send_flags */
-	uint8_t kind;	/* enum verb_kind */
-	uint8_t holds;	/* enum holding; 0 in a free slot */
+	union {
+		struct {
+			uint8_t opcode; /* enum ibv_wr_opcode */
+			uint8_t flags;	/* enum ibv_send_flags */
+			uint8_t kind;	/* enum verb_kind */
+			uint8_t holds;	/* enum holding; 0 in a free slot */
+		};
+		uint32_t manner; /* all four, to compare them at once */
+	};
 	uint32_t srq_num;
 	union {
 		struct {

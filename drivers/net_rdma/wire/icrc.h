@@ -19,6 +19,8 @@
 
 #include <rte_byteorder.h>
 
+#include "wire/frame.h"
+
 struct icrc_kernel {
 	const char *name;
 	bool (*usable)(void);
@@ -29,6 +31,10 @@ struct icrc_kernel {
 	 */
 	uint32_t (*begin_ipv4)(const uint8_t *ip, size_t len);
 	uint32_t (*begin_ipv6)(const uint8_t *ip, size_t len);
+
+	/* A begin function for each of some frames, whose IP headers are of one version. */
+	void (*sum_packets)(const struct frame *frames, unsigned int count, size_t ip_offset,
+			    size_t len, uint32_t *crcs);
 
 	uint32_t (*sum)(uint32_t crc, const void *data, size_t len);
 	/* The same, while as many bytes at "next" are prefetched. Those need not be mapped. */

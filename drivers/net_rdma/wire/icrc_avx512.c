@@ -60,6 +60,14 @@ either_begin_ipv6(const uint8_t *ip, size_t len)
 	return len < SHORTEST_WIDE ? icrc_vpclmul_kernel.begin_ipv6(ip, len) : begin_ipv6(ip, len);
 }
 
+static void
+either_sum_packets(const struct frame *frames, unsigned int count, size_t ip_offset, size_t len,
+		   uint32_t *crcs)
+{
+	(len < SHORTEST_WIDE ? icrc_vpclmul_kernel.sum_packets : sum_packets)(frames, count,
+									      ip_offset, len, crcs);
+}
+
 static uint32_t
 either_sum(uint32_t crc, const void *data, size_t len)
 {
@@ -84,6 +92,7 @@ const struct icrc_kernel icrc_avx512_kernel = {
 	.usable = usable,
 	.begin_ipv4 = either_begin_ipv4,
 	.begin_ipv6 = either_begin_ipv6,
+	.sum_packets = either_sum_packets,
 	.sum = either_sum,
 	.sum_ahead = sum_ahead,
 	.copy = either_copy,

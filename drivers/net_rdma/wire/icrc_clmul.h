@@ -10,8 +10,7 @@
  * mathematics. Up to LONGEST_SHORT bytes, every word is multiplied by its own weight, so that
  * no product waits for another. Longer data is first folded down to that size.
  *
- * The file that includes this one gets begin_ipv4(), begin_ipv6(), sum(), sum_ahead() and copy().
- * It defines:
+ * The file that includes this one gets the functions of a struct icrc_kernel. It defines:
  *
  *	KERNEL_TARGET		the attribute that enables its instructions
  *	vector, block		GCC vectors of 64-bit words: the widest, and one of 128 bits
@@ -237,3 +236,16 @@ begin_ipv6(const uint8_t *ip, size_t len)
 }
 
 #endif /* NET_RDMA_WIRE_ICRC_CLMUL_H */
+
+static KERNEL_TARGET void
+sum_packets(const struct frame *frames, unsigned int count, size_t ip_offset, size_t len,
+	    uint32_t *restrict crcs)
+{
+	const uint8_t *mask =
+		count != 0 && frames->data[ip_offset] >> 4 == 4 ? icrc_ipv4_mask : icrc_ipv6_mask;
+
+	for (unsigned int i = 0; i < count; i++)
+		crcs[i] = add_vectors(
+			ICRC_SEED,
+			(struct icrc_stream){.src = frames[i].data + ip_offset, .mask = mask}, len);
+}

@@ -95,6 +95,17 @@ begin_ipv6(const uint8_t *ip, size_t len)
 	return begin(ip, len, icrc_ipv6_mask, ICRC_IPV6_HEADERS);
 }
 
+static void
+sum_packets(const struct frame *frames, unsigned int count, size_t ip_offset, size_t len,
+	    uint32_t *crcs)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		const uint8_t *ip = frames[i].data + ip_offset;
+
+		crcs[i] = ip[0] >> 4 == 4 ? begin_ipv4(ip, len) : begin_ipv6(ip, len);
+	}
+}
+
 static bool
 usable(void)
 {
@@ -106,6 +117,7 @@ const struct icrc_kernel icrc_portable_kernel = {
 	.usable = usable,
 	.begin_ipv4 = begin_ipv4,
 	.begin_ipv6 = begin_ipv6,
+	.sum_packets = sum_packets,
 	.sum = sum,
 	.sum_ahead = sum_ahead,
 	.copy = copy,

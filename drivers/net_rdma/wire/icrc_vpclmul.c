@@ -55,6 +55,7 @@ const struct icrc_kernel icrc_vpclmul_kernel = {
 	.usable = usable,
 	.begin_ipv4 = begin_ipv4,
 	.begin_ipv6 = begin_ipv6,
+	.sum_packets = sum_packets,
 	.sum = sum,
 	.sum_ahead = sum_ahead,
 	.copy = copy,

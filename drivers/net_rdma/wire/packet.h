@@ -228,46 +228,73 @@ packet_parse(struct packet *pkt, const struct frame *frame)
 typedef uint64_t sixteen_bytes __attribute__((vector_size(16), aligned(1)));
 
 static inline sixteen_bytes
-difference_at(const uint8_t *one, const uint8_t *other, size_t offset)
+sixteen_at(const uint8_t *data, size_t offset)
 {
-	return *(const sixteen_bytes *)(one + offset) ^ *(const sixteen_bytes *)(other + offset);
+	return *(const sixteen_bytes *)(data + offset);
 }
 
-/*
- * Packets come in runs whose headers differ only from the PSN on, and in the IPv4 ID and checksum.
- * If "frame" continues the run of the RoCE packet that was parsed from "last", this moves "pkt" on
- * to it, for a fraction of what parsing costs.
+/* Packets come in runs whose headers differ only from the PSN on, and in the IPv4 ID and checksum.
  */
-static inline bool
-packet_parse_alike(struct packet *pkt, const struct frame *last, const struct frame *frame)
+struct likeness {
+	sixteen_bytes bytes[5];
+	sixteen_bytes compared; /* of the second sixteen */
+	size_t psn_at;
+	struct frame frame;
+	bool is_ipv6;
+};
+
+/* Of a RoCE packet, and the frame that it was parsed from. */
+static __rte_always_inline struct likeness
+likeness_of(const struct packet *pkt, const struct frame *frame)
 {
-	/* For bytes 16 to 31, by whether there is a tag. IPv6 has no such bytes to overlook. */
+	/* By whether there is a tag. IPv6 has no such bytes to overlook. */
 	static const uint8_t compared[][16] = {
 		{0xff, 0xff, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0xff, 0xff, 0xff, 0xff, 0xff,
 		 0xff},
 		{0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0, 0, 0xff, 0xff, 0xff, 0xff, 0, 0, 0xff,
 		 0xff},
 	};
-	size_t psn_at = RTE_PTR_DIFF(&pkt->bth->psn, last->data);
-	const uint8_t *old = last->data, *new = frame->data;
-	sixteen_bytes differences;
-	uintptr_t shift;
+	const uint8_t *data = frame->data;
+	struct likeness like = {
+		.bytes = {sixteen_at(data, 0), sixteen_at(data, 16), sixteen_at(data, 32)},
+		.compared = {UINT64_MAX, UINT64_MAX},
+		.psn_at = RTE_PTR_DIFF(&pkt->bth->psn, data),
+		.frame = *frame,
+		.is_ipv6 = packet_is_ipv6(pkt),
+	};
 
-	if (frame->len != last->len || frame->flags != last->flags ||
-	    frame->vlan_tci != last->vlan_tci)
-		return false;
-	differences = difference_at(old, new, 16);
-	if (packet_is_ipv6(pkt))
-		differences |= difference_at(old, new, 48);
+	like.bytes[3] = sixteen_at(data, like.psn_at - 16);
+	if (like.is_ipv6)
+		like.bytes[4] = sixteen_at(data, 48);
 	else
-		differences &=
-			*(const sixteen_bytes *)compared[pkt->network != old + RTE_ETHER_HDR_LEN];
-	differences |= difference_at(old, new, 0) | difference_at(old, new, 32) |
-		       difference_at(old, new, psn_at - 16);
-	if ((differences[0] | differences[1]) != 0)
-		return false;
+		like.compared = sixteen_at(compared[pkt->network != data + RTE_ETHER_HDR_LEN], 0);
+	return like;
+}
 
-	shift = (uintptr_t) new - (uintptr_t)old;
+static __rte_always_inline bool
+frame_is_alike(const struct likeness *like, const struct frame *frame)
+{
+	const uint8_t *data = frame->data;
+	sixteen_bytes differences;
+
+	if (frame->len != like->frame.len || frame->flags != like->frame.flags ||
+	    frame->vlan_tci != like->frame.vlan_tci)
+		return false;
+	differences = (sixteen_at(data, 0) ^ like->bytes[0]) |
+		      ((sixteen_at(data, 16) ^ like->bytes[1]) & like->compared) |
+		      (sixteen_at(data, 32) ^ like->bytes[2]) |
+		      (sixteen_at(data, like->psn_at - 16) ^ like->bytes[3]);
+	if (like->is_ipv6)
+		differences |= sixteen_at(data, 48) ^ like->bytes[4];
+	return (differences[0] | differences[1]) == 0;
+}
+
+/* Makes a parsed packet that of a frame which is alike. */
+static __rte_always_inline void
+packet_move(struct packet *pkt, const struct frame *frame)
+{
+	uintptr_t shift = (uintptr_t)frame->data - (uintptr_t)pkt->eth;
+
 	pkt->eth = RTE_PTR_ADD(pkt->eth, shift);
 	pkt->network = RTE_PTR_ADD(pkt->network, shift);
 	pkt->transport = RTE_PTR_ADD(pkt->transport, shift);
@@ -276,6 +303,15 @@ packet_parse_alike(struct packet *pkt, const struct frame *last, const struct fr
 	pkt->payload = RTE_PTR_ADD(pkt->payload, shift);
 	pkt->psn = rte_be_to_cpu_32(pkt->bth->psn) & PSN_MASK;
 	pkt->placed = false;
+}
+
+/* If "frame" continues the run, this moves "pkt" on to it, for a fraction of what parsing costs. */
+static __rte_always_inline bool
+packet_parse_alike(struct packet *pkt, const struct likeness *like, const struct frame *frame)
+{
+	if (!frame_is_alike(like, frame))
+		return false;
+	packet_move(pkt, frame);
 	return true;
 }
 

@@ -49,7 +49,7 @@ heed_nic(struct ethdev_link *eth, struct rte_mbuf *mbuf, struct frame *frame)
 	return true;
 }
 
-static inline unsigned int
+static __rte_noinline unsigned int
 lend(struct ethdev_link *eth, struct rte_mbuf **mbufs, unsigned int count, struct frame *frames,
      uint16_t flags)
 {
@@ -87,14 +87,13 @@ take_from_wire(struct ethdev_link *eth, struct rte_mbuf **mbufs)
 	return mailbox_take(&eth->arrivals, mbufs, LINK_BURST);
 }
 
-static unsigned int
-receive(struct link *link, struct frame *frames)
+static __rte_noinline unsigned int
+receive_from_any(struct ethdev_link *eth, struct frame *frames)
 {
-	struct ethdev_link *eth = ethdev_link_of(link);
 	struct rte_mbuf *mbufs[LINK_BURST];
 	unsigned int count;
 
-	if (likely(mailbox_count(&eth->inbox) == 0))
+	if (mailbox_count(&eth->inbox) == 0)
 		return lend(eth, mbufs, take_from_wire(eth, mbufs), frames, 0);
 
 	/* The two sources take turns, so that neither starves the other. */
@@ -104,6 +103,19 @@ receive(struct link *link, struct frame *frames)
 		return lend(eth, mbufs, count, frames, 0);
 	count = mailbox_take(&eth->inbox, mbufs, LINK_BURST);
 	return lend(eth, mbufs, count, frames, FRAME_HANDED_OVER);
+}
+
+static unsigned int
+receive(struct link *link, struct frame *frames)
+{
+	struct ethdev_link *eth = ethdev_link_of(link);
+	struct rte_mbuf *mbufs[LINK_BURST];
+	unsigned int count;
+
+	if (unlikely(mailbox_count(&eth->inbox) != 0 || !eth->has_queues))
+		return receive_from_any(eth, frames);
+	count = rte_eth_rx_burst(eth->port_id, eth->queue, mbufs, LINK_BURST);
+	return count != 0 ? lend(eth, mbufs, count, frames, 0) : 0;
 }
 
 static void
@@ -185,7 +197,7 @@ static __rte_noinline bool
 restock(struct ethdev_link *eth)
 {
 	struct rte_mbuf *fresh[LINK_BURST];
-	unsigned int count = LINK_BURST;
+	unsigned int count = RTE_MIN(RTE_DIM(eth->spares) - eth->spare_count, (size_t)LINK_BURST);
 
 	if (rte_mempool_get_bulk(eth->pool, (void **)fresh, count) != 0) {
 		count = 1;
@@ -245,6 +257,35 @@ reserve(struct link *link, struct frame *frame)
 	return true;
 }
 
+static unsigned int
+reserve_alike(struct link *link, struct frame *frames, unsigned int count)
+{
+	struct ethdev_link *eth = ethdev_link_of(link);
+	const struct frame model = frames[-1];
+	unsigned int left, data_offset = eth->data_offset;
+
+	if (unlikely(eth->spare_count < count + ETHDEV_LOOKAHEAD))
+		restock(eth);
+	if (unlikely((model.flags & FRAME_TO_SELF) != 0 ||
+		     eth->spare_count < count + ETHDEV_LOOKAHEAD ||
+		     eth->backlog_count + eth->reserved + count >
+			     ETHDEV_BACKLOG - ETHDEV_URGENT_ROOM))
+		return link_reserve_one_by_one(link, frames, count);
+	left = eth->spare_count;
+	for (struct frame *frame = frames; frame < frames + count; frame++) {
+		struct rte_mbuf *mbuf = eth->spares[--left];
+
+		prefetch_for_building(eth, eth->spares[left - ETHDEV_LOOKAHEAD]);
+		prepare(mbuf, model.len);
+		*frame = model;
+		frame->data = (uint8_t *)mbuf + data_offset;
+		frame->buffer = mbuf;
+	}
+	eth->spare_count = left;
+	eth->reserved += count;
+	return count;
+}
+
 static __rte_noinline void
 copy_to_first_lane(struct ethdev_link *eth, const struct rte_mbuf *mbuf)
 {
@@ -266,11 +307,17 @@ ethdev_link_forget_sent(struct ethdev_link *eth, unsigned int sent)
 			eth->backlog_count * sizeof(struct rte_mbuf *));
 }
 
-void
-ethdev_link_send(struct ethdev_link *eth, uint16_t queue)
+static __rte_always_inline void
+send_backlog(struct ethdev_link *eth, uint16_t queue)
 {
 	ethdev_link_forget_sent(
 		eth, rte_eth_tx_burst(eth->port_id, queue, eth->backlog, eth->backlog_count));
+}
+
+void
+ethdev_link_send(struct ethdev_link *eth, uint16_t queue)
+{
+	send_backlog(eth, queue);
 }
 
 static void
@@ -283,13 +330,15 @@ transmit(struct link *link, struct frame *frames, unsigned int count)
 	for (unsigned int i = 0; i < count; i++) {
 		const struct frame *frame = &frames[i];
 
-		if (unlikely(frame->len == 0)) {
+		if (likely(frame->len != 0 &&
+			   (frame->flags & (FRAME_TO_SELF | FRAME_ALSO_TO_SELF)) == 0)) {
+			eth->backlog[waiting++] = frame->buffer;
+		} else if (frame->len == 0) {
 			rte_pktmbuf_free(frame->buffer);
-		} else if (unlikely(frame->flags & FRAME_TO_SELF)) {
+		} else if (frame->flags & FRAME_TO_SELF) {
 			to_self[looped++] = frame->buffer;
 		} else {
-			if (unlikely(frame->flags & FRAME_ALSO_TO_SELF))
-				copy_to_first_lane(eth, frame->buffer);
+			copy_to_first_lane(eth, frame->buffer);
 			eth->backlog[waiting++] = frame->buffer;
 		}
 	}
@@ -301,7 +350,7 @@ transmit(struct link *link, struct frame *frames, unsigned int count)
 	if (unlikely(looped != 0))
 		post_to_inbox(eth, eth, to_self, looped);
 	if (likely(eth->has_queues))
-		ethdev_link_send(eth, eth->queue);
+		send_backlog(eth, eth->queue);
 	else
 		link->has_backlog = waiting != 0;
 }
@@ -311,6 +360,7 @@ static const struct link_ops live_ops = {
 	.hand_over = hand_over,
 	.release = release,
 	.reserve = reserve,
+	.reserve_alike = reserve_alike,
 	.transmit = transmit,
 	.attach = ethdev_attach,
 	.borrow = ethdev_borrow,

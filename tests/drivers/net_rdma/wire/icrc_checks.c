@@ -162,11 +162,34 @@ check_begin(uint32_t (*begin)(const uint8_t *, size_t), const struct ip_version 
 	}
 }
 
+static void
+check_packets(const struct icrc_kernel *kernel, const struct ip_version *version,
+	      uint8_t first_byte)
+{
+	static uint8_t data[3][ROOM];
+	struct frame frames[3];
+	uint32_t crcs[3];
+
+	fill_randomly(*data, sizeof(data));
+	for (unsigned int i = 0; i < 3; i++) {
+		frames[i].data = data[i] + i;
+		frames[i].data[1] = first_byte;
+	}
+	for (size_t len = shortest_packet(version); len <= MAX_LEN; len += ALIGNMENT_STEP) {
+		kernel->sum_packets(frames, 3, 1, len, crcs);
+		for (unsigned int i = 0; i < 3; i++)
+			check_sum(crcs[i], zlib_begin(version, frames[i].data + 1, len),
+				  "sum_packets", frames[i].data, len);
+	}
+}
+
 void
 begins_every_length_and_alignment(const struct icrc_kernel *kernel)
 {
 	check_begin(kernel->begin_ipv4, &ipv4);
 	check_begin(kernel->begin_ipv6, &ipv6);
+	check_packets(kernel, &ipv4, 0x45);
+	check_packets(kernel, &ipv6, 0x60);
 }
 
 /* Random bytes between two pages that fault. The size is a multiple of the page size. */

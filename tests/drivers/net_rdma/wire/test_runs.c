@@ -31,11 +31,13 @@ try_each_bit(const struct raw_frame *original)
 	for (unsigned int bit = 0; bit < 8 * first.len; bit++) {
 		const uint8_t *changed = &first.bytes[bit / 8];
 		struct packet pkt, parsed;
+		struct likeness like;
 		bool may_differ;
 
 		second = first;
 		second.bytes[bit / 8] ^= 1 << bit % 8;
 		cr_assert_eq(packet_parse(&pkt, &last), STAT_NONE);
+		like = likeness_of(&pkt, &last);
 		may_differ = changed >= (const uint8_t *)&pkt.bth->psn;
 		if (!packet_is_ipv6(&pkt) && changed >= pkt.network) {
 			size_t field = (changed - pkt.network) / 2 * 2;
@@ -43,7 +45,7 @@ try_each_bit(const struct raw_frame *original)
 			may_differ |= field == offsetof(struct rte_ipv4_hdr, packet_id) ||
 				      field == offsetof(struct rte_ipv4_hdr, hdr_checksum);
 		}
-		cr_assert_eq(packet_parse_alike(&pkt, &last, &next), may_differ, "byte %u",
+		cr_assert_eq(packet_parse_alike(&pkt, &like, &next), may_differ, "byte %u",
 			     bit / 8);
 		if (!may_differ)
 			continue;
