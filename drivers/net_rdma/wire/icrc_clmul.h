@@ -142,7 +142,10 @@ add_short(uint32_t crc, struct icrc_stream stream, size_t len)
 	return reduce(narrow(total ^ multiply(take(stream, 0) ^ (vector){crc}, load(weights))));
 }
 
-/* Spread over the sum, these keep the memory busy while the multipliers are. */
+/*
+ * Spread over the sum, these keep the memory busy while the multipliers are. They are non-temporal,
+ * so that what is read once does not push the mbufs out of the cache.
+ */
 static KERNEL_INLINE void
 look_ahead(struct icrc_stream stream, size_t offset)
 {
@@ -150,7 +153,7 @@ look_ahead(struct icrc_stream stream, size_t offset)
 		return;
 #pragma GCC unroll 4
 	for (size_t line = 0; line < STRIDE; line += RTE_CACHE_LINE_SIZE)
-		__builtin_prefetch(stream.next + offset + line);
+		__builtin_prefetch(stream.next + offset + line, 0, 0);
 }
 
 /* Folds whole strides while more than one is left, and weighs what remains. */

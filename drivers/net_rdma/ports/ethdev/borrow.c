@@ -14,6 +14,7 @@
 enum {
 	/* References are taken so many at a time, since each taking is an atomic operation. */
 	REFERENCE_BATCH = 64,
+	PIECE_LINES = 3, /* the mbuf, and the start of its data */
 	PAUSE_US = 20,
 	/* At 25 Gb/s this empties a ring of the default size. */
 	DRAIN_US = 1000,
@@ -56,17 +57,32 @@ ethdev_offer_loans(struct ethdev_link *eth)
 	eth->iova_is_va = iova_is_va;
 }
 
+/* Those that the next frame will get, which have been round a Tx ring since they were touched. */
+static inline void
+prefetch_pieces(const struct rte_mempool_cache *cache)
+{
+	if (cache == NULL || cache->len < 2)
+		return;
+	for (unsigned int i = cache->len - 2; i < cache->len; i++)
+		for (unsigned int line = 0; line < PIECE_LINES; line++)
+			__builtin_prefetch(RTE_PTR_ADD(cache->objs[i], line * RTE_CACHE_LINE_SIZE),
+					   1);
+}
+
 uint8_t *
 ethdev_borrow(struct link *link, struct frame *frame, const uint8_t *at, uint8_t *data,
 	      uint32_t len)
 {
 	struct ethdev_link *eth = ethdev_link_of(link);
 	struct rte_mbuf *head = frame->buffer, *pieces[2], *payload, *trailer;
+	struct rte_mempool *pool = eth->port->pieces;
+	struct rte_mempool_cache *cache = rte_mempool_default_cache(pool, rte_lcore_id());
 	uint32_t head_len = at - frame->data;
 
 	if ((frame->flags & (FRAME_TO_SELF | FRAME_ALSO_TO_SELF)) != 0 || !eth->has_queues ||
-	    rte_mempool_get_bulk(eth->port->pieces, (void **)pieces, RTE_DIM(pieces)) != 0)
+	    rte_mempool_generic_get(pool, (void **)pieces, RTE_DIM(pieces), cache) != 0)
 		return NULL;
+	prefetch_pieces(cache);
 	if (unlikely(eth->spare_references == 0)) {
 		rte_mbuf_ext_refcnt_update(&eth->loans, REFERENCE_BATCH);
 		eth->spare_references = REFERENCE_BATCH;
