@@ -56,6 +56,26 @@ PRDMA_API const char *prdma_neighbour_state_str(enum prdma_neighbour_state state
 PRDMA_API int prdma_neighbour_next(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
 				   struct prdma_neighbour_status *status, size_t size);
 
+/** One way in which a port has lost packets that were meant for it. */
+struct prdma_loss_status {
+	char counter[64]; /**< The name of the port's counter that shows it. */
+	uint64_t count;	  /**< That counter, since the device was made. */
+	/** Since the last loss; or if only the counter tells of it, since a walk found it risen. */
+	uint64_t age_ns;
+	uint32_t troubled;    /**< 1 for 10 s after that. */
+	uint32_t qp_num;      /**< That the last packet named; 0 if that is not known. */
+	union ibv_gid source; /**< Its sender; zero if that is not known. */
+	char reason[2 * PRDMA_CAUSE_SIZE];
+	char advice[PRDMA_CAUSE_SIZE];
+};
+
+/**
+ * Walks a port's losses, present and past, as prdma_res_next() does its objects. Other hosts'
+ * traffic is no loss. It may block, as prdma_refresh_port_stats() may.
+ */
+PRDMA_API int prdma_loss_next(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
+			      struct prdma_loss_status *status, size_t size);
+
 /** Bursts are counted by size: 1 frame, 2 or 3, 4 to 7, and so on. */
 #define PRDMA_BURST_SIZES 6
 
@@ -98,6 +118,8 @@ struct prdma_qp_status {
 	char advice[PRDMA_CAUSE_SIZE]; /**< What to try; empty if nothing is wrong. */
 
 	uint32_t rate_kbps; /**< To which its limit or congestion holds it; 0 if neither does. */
+	/** On UC, how many PSNs its peer's stream has skipped: its counter missed_pkts. */
+	uint64_t packets_missed;
 };
 
 /** Says why a QP has failed or is not moving, or that all is well. */

@@ -14,42 +14,9 @@
 #define MAX_NAMED 8
 #define SENTENCE_SIZE 1024
 
-/* Drops that no QP may be there to report. Those that a healthy network has are not here. */
-/* clang-format off */
-static const struct {
-	const char *counter;
-	const char *because;
-	const char *advice;
-} suspect_drops[] = {
-	{"drop_no_qp", "for naming a QP that does not exist",
-	 "check the sender's dest_qp_num, and that this end's QP outlives the sender's"},
-	{"drop_bad_icrc", "for a wrong ICRC",
-	 "look for a bad link, or a box that rewrites IP headers; for a sender that computes no "
-	 "ICRC, see the icrc devarg"},
-	{"drop_bad_checksum", "for a wrong checksum", "look for a bad link"},
-	{"drop_truncated", "for being cut short", "give both ends and the switches the same MTU"},
-	{"drop_too_long", "for passing the MTU", "raise the mtu devarg, or send less"},
-	{"drop_fragment", "for being IP fragments", "lower the sender's path MTU"},
-	{"drop_qp_state", "for a QP in RESET, INIT or ERR",
-	 "modify QPs to RTR before their peers send"},
-	{"drop_wrong_peer", "for not coming from their QP's peer",
-	 "check dgid and sgid_index at both ends"},
-	{"drop_wrong_service", "for being of another transport than their QP",
-	 "check the sender's QP type and dest_qp_num"},
-	{"drop_bad_pkey", "for being of another partition", "have the sender use P_Key 0xffff"},
-	{"drop_bad_qkey", "for a wrong Q_Key", "give the sender the QP's qkey"},
-	{"drop_no_receive", "for a UC or UD QP with no receive posted",
-	 "post receives sooner, or more of them"},
-	{"drop_handover_full", "on the way to another lane", "poll every lane more often"},
-	{"drop_no_buffer", "for want of an mbuf", "raise the mbufs devarg"},
-	{"drop_no_neighbour", "because the next hop never answered", "see prdma neighbour"},
-	{"drop_tx_stalled", "because the port took none", "check that the port transmits"},
-	{"drop_injected_rx", "on purpose, on arrival", "set the drop_rx devarg to 0"},
-	{"drop_injected_tx", "on purpose, before sending", "set the drop_tx devarg to 0"},
-	{"rx_missed_errors", "by the port, whose Rx ring was full",
-	 "poll more often, raise the rxd devarg, or lower the sender's window devarg"},
+struct qp_key {
+	char text[sizeof("18446744073709551615")];
 };
-/* clang-format on */
 
 struct inquiry {
 	uint64_t qpn;
@@ -57,6 +24,8 @@ struct inquiry {
 	json_t *kinds;	 /* The port's troubled QPs: an array of rows for each kind of trouble. */
 	size_t kinds_shown; /* On all ports. */
 	size_t qps_unshown;
+	json_t *troubled; /* The port's troubled QPs, with their numbers as keys. */
+	size_t past_losses;
 };
 
 static void
@@ -166,6 +135,15 @@ file_by_kind(json_t *kinds, json_t *row)
 	append_under(kinds, kind, row);
 }
 
+static struct qp_key
+key_of(uint64_t qpn)
+{
+	struct qp_key key;
+
+	snprintf(key.text, sizeof(key.text), "%" PRIu64, qpn);
+	return key;
+}
+
 static int
 examine_qp(const struct place *at, json_t *activity)
 {
@@ -177,6 +155,7 @@ examine_qp(const struct place *at, json_t *activity)
 	/* It may have gone or recovered since it was listed. */
 	if (!json_is_true(json_object_get(row, "troubled")))
 		return 0;
+	json_object_set(inquiry->troubled, key_of(member_number(row, "lqpn")).text, row);
 	if (options.json || options.details)
 		report(inquiry, json_incref(row));
 	else
@@ -202,7 +181,12 @@ report_kind(struct inquiry *inquiry, const json_t *rows)
 	for (size_t i = 1; i <= others && i <= MAX_NAMED; i++)
 		printf("%s %" PRIu64, i > 1 ? "," : " QP",
 		       member_number(json_array_get(rows, i), "lqpn"));
-	puts(others > MAX_NAMED ? ", ... (-d lists all)." : ".");
+	if (others > MAX_NAMED)
+		fputs(json_is_true(json_object_get(json_array_get(rows, 0), "troubled")) ?
+			      ", ... (-d lists all)" :
+			      ", ...",
+		      stdout);
+	puts(".");
 }
 
 /* Frees @reason. */
@@ -229,48 +213,105 @@ examine_link(struct inquiry *inquiry, const struct place *at)
 	return 0;
 }
 
-static int
-examine_drops(struct inquiry *inquiry, const struct place *at)
+/* Whether a QP's own finding has said it: the QP has failed, or names the same counter. */
+static bool
+is_explained(const struct inquiry *inquiry, const json_t *loss)
 {
-	json_auto_t *stats = device_stats(at);
+	const json_t *qp =
+		json_object_get(inquiry->troubled, key_of(member_number(loss, "dest_qpn")).text);
+	const char *counter = member_text(loss, "counter"), *reason;
 
-	if (stats == NULL)
-		return -1;
-	for (unsigned int i = 0; i < RTE_DIM(suspect_drops); i++) {
-		const char *name = suspect_drops[i].counter;
-		uint64_t count = member_number(json_object_get(stats, "counters"), name) +
-				 member_number(json_object_get(stats, "pmd_counters"), name);
-		json_t *reason, *row;
+	if (qp == NULL)
+		return false;
+	reason = member_text(qp, "reason");
+	return strcmp(member_text(qp, "condition"), "failed") == 0 ||
+	       strstr(reason, counter) != NULL ||
+	       (strcmp(counter, "drop_invalid_request") == 0 &&
+		strstr(reason, "path_mtu_err") != NULL);
+}
 
-		if (count == 0)
-			continue;
-		reason = json_sprintf("so far %" PRIu64 " %s been dropped %s (%s)", count,
-				      count == 1 ? "frame has" : "frames have",
-				      suspect_drops[i].because, name);
-		row = port_finding(at, name, reason, suspect_drops[i].advice);
-		row_set_number(row, "count", count);
-		report(inquiry, row);
+static int
+examine_loss(const struct place *at, json_t *loss)
+{
+	static const char *const copied[] = {"count", "age_ms", "dest_qpn", "source"};
+	struct inquiry *inquiry = at->arg;
+	bool troubled = member_number(loss, "troubled") != 0;
+	json_auto_t *advice = joined(json_object_get(loss, "advice"));
+	json_auto_t *reason = joined(json_object_get(loss, "reason"));
+	json_t *row;
+
+	if (reason == NULL || advice == NULL || (!options.details && is_explained(inquiry, loss)))
+		return 0;
+	if (!options.details && !troubled) {
+		inquiry->past_losses++;
+		return 0;
 	}
+	row = port_finding(at, member_text(loss, "counter"),
+			   troubled ? json_incref(reason) :
+				      json_sprintf("%s; that ended %" PRIu64 " s ago",
+						   json_string_value(reason),
+						   member_number(loss, "age_ms") / 1000),
+			   json_string_value(advice));
+	json_object_set_new(row, "troubled", json_boolean(troubled));
+	for (unsigned int i = 0; i < RTE_DIM(copied); i++)
+		if (json_object_get(loss, copied[i]) != NULL)
+			json_object_set(row, copied[i], json_object_get(loss, copied[i]));
+	report(inquiry, row);
 	return 0;
 }
 
 static int
-examine_port(const struct place *at)
+report_qps(const struct place *at, row_visit_t examine, const char *request)
 {
 	struct inquiry *inquiry = at->arg;
-	size_t before = inquiry->findings;
 	const char *kind;
 	json_t *rows;
 	int result;
 
 	inquiry->kinds = json_object();
-	result = port_each_qp(at, examine_qp, inquiry, "/prdma/activity,only=troubled");
+	result = port_each_qp(at, examine, inquiry, request);
 	json_object_foreach(inquiry->kinds, kind, rows)
 		report_kind(inquiry, rows);
 	json_decref(inquiry->kinds);
-	if (result < 0 || (inquiry->findings > before && !options.details))
-		return result;
-	return examine_link(inquiry, at) < 0 ? -1 : examine_drops(inquiry, at);
+	return result;
+}
+
+static int
+examine_port(const struct place *at)
+{
+	json_auto_t *troubled = json_object();
+	struct inquiry *inquiry = at->arg;
+	char request[sizeof("/prdma/losses,port=4294967295")];
+
+	inquiry->troubled = troubled;
+	if (report_qps(at, examine_qp, "/prdma/activity,only=troubled") < 0)
+		return -1;
+	if ((json_object_size(troubled) == 0 || options.details) && examine_link(inquiry, at) < 0)
+		return -1;
+	snprintf(request, sizeof(request), "/prdma/losses,port=%u", at->port);
+	return device_each_row(at, examine_loss, inquiry, request);
+}
+
+static int
+examine_silence(const struct place *at, json_t *activity)
+{
+	struct inquiry *inquiry = at->arg;
+	json_auto_t *row = NULL;
+
+	if (strcmp(member_text(activity, "condition"), "unheard") != 0)
+		return 0;
+	if (diagnose(at, member_number(activity, "lqpn"), &row) < 0)
+		return -1;
+	if (strcmp(member_text(row, "condition"), "unheard") == 0)
+		file_by_kind(inquiry->kinds, row);
+	return 0;
+}
+
+/* A stream that a NIC filters out leaves no trace, but for a receiver that stays silent. */
+static int
+report_silence(const struct place *at)
+{
+	return report_qps(at, examine_silence, "/prdma/activity");
 }
 
 static int
@@ -286,12 +327,21 @@ explain_one(struct inquiry *inquiry, const struct inventory *inventory)
 static int
 explain_all(struct inquiry *inquiry, const struct inventory *inventory)
 {
+	bool is_well;
+
 	if (inventory_walk(inventory, EACH_PORT, examine_port, inquiry) < 0)
 		return -1;
+	is_well = inquiry->findings == 0 && !options.json && *inventory->found.gap == '\0';
+	if (is_well && inventory_walk(inventory, EACH_PORT, report_silence, inquiry) < 0)
+		return -1;
 	if (inquiry->qps_unshown > 0)
-		printf("Troubled QPs not shown: %zu (-d lists all).\n", inquiry->qps_unshown);
-	if (inquiry->findings == 0 && !options.json && *inventory->found.gap == '\0')
-		puts("All is well: no QP is in trouble, no link is down, and no drop is suspect.");
+		printf("%s QPs not shown: %zu%s.\n", is_well ? "Silent" : "Troubled",
+		       inquiry->qps_unshown, is_well ? "" : " (-d lists all)");
+	if (is_well)
+		printf("%s: no QP is in trouble, no link is down, and no drop is suspect.\n",
+		       inquiry->findings == 0 ? "All is well" : "Otherwise all is well");
+	if (inquiry->past_losses > 0 && !options.json)
+		puts("Packets were lost earlier, more than 10 s ago (-d says how).");
 	return 0;
 }
 
@@ -318,10 +368,12 @@ run_why(struct args *args)
 const struct command why_command = {
 	.name = "why",
 	.summary = "why a QP failed or is not moving, and what to try",
-	.usage = "Usage: prdma why [[lqpn] QPN] [link DEV[/PORT]]\n"
-		 "\n"
-		 "Without a QPN, explains the troubled QPs, one for each kind of trouble. On a\n"
-		 "port that has none, points out a link that is down and drops that are suspect.\n"
-		 "With -d, explains every troubled QP, and looks at every port.\n",
+	.usage =
+		"Usage: prdma why [[lqpn] QPN] [link DEV[/PORT]]\n"
+		"\n"
+		"Without a QPN, explains the troubled QPs, one for each kind of trouble, and\n"
+		"points out a link that is down and what a port has lost in the last 10 s. If all\n"
+		"is well, names the receivers that have never had a packet.\n"
+		"With -d, explains every troubled QP, and earlier losses too.\n",
 	.run = run_why,
 };

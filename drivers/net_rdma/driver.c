@@ -9,6 +9,7 @@
 #include "base/eal.h"
 #include "counters.h"
 #include "device.h"
+#include "losses.h"
 #include "query.h"
 #include "unplug.h"
 
@@ -51,6 +52,7 @@ static const struct prdma_driver_ops net_ops = {
 	.active_mtu = net_active_mtu,
 	.query_pkey = net_query_pkey,
 	.query_link = net_query_link,
+	.next_loss = net_next_loss,
 	.next_neighbour = net_next_neighbour,
 	.query_lane = net_query_lane,
 	.add_tap = port_add_tap,

@@ -29,6 +29,8 @@ const struct command telemetry_commands[] = {
 	 "Lists a port's GIDs. Parameters: dev, port, from"},
 	{"/prdma/neighbours", answer_neighbours, PORT | PAGED, 0,
 	 "Lists a port's next hops. Parameters: dev, port, from"},
+	{"/prdma/losses", answer_losses, PORT | PAGED, 0,
+	 "Lists how a port has lost packets, and what to try. Parameters: dev, port, from"},
 	{"/prdma/lanes", answer_lanes, DEVICE | PAGED, 0,
 	 "Lists the lanes, with their busy time and burst sizes. Parameters: dev, from"},
 

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "telemetry/reply.h"
+#include "verbs/gid.h"
 
 /* clang-format off */
 #define CAPABILITY(name) {IBV_DEVICE_##name, #name}
@@ -197,6 +198,32 @@ int
 answer_neighbours(const struct request *request, json_t *reply)
 {
 	return put_page(reply, request, next_neighbour);
+}
+
+static int
+next_loss(const struct request *request, uint64_t *cursor, json_t *row)
+{
+	struct prdma_loss_status loss;
+	int ret = prdma_loss_next(request->dev, request->port, cursor, &loss, sizeof(loss));
+
+	if (ret != 0)
+		return ret;
+	put_text(row, "counter", loss.counter);
+	put_number(row, "count", loss.count);
+	put_number(row, "age_ms", loss.age_ns / MILLISECONDS(1));
+	put_number(row, "troubled", loss.troubled);
+	put_nonzero(row, "dest_qpn", loss.qp_num);
+	if (!gid_is_zero(&loss.source))
+		put_address(row, "source", &loss.source);
+	put_prose(row, "reason", loss.reason);
+	put_prose(row, "advice", loss.advice);
+	return 0;
+}
+
+int
+answer_losses(const struct request *request, json_t *reply)
+{
+	return put_page(reply, request, next_loss);
 }
 
 static void

@@ -86,6 +86,7 @@ int request_parse(struct request *request, const struct command *command, const 
 
 /* device.c */
 command_handler answer_info, answer_dev, answer_port, answer_gids, answer_neighbours, answer_lanes;
+command_handler answer_losses;
 
 /* res.c */
 command_handler answer_res_counts, answer_res, answer_qp, answer_activity;

@@ -318,6 +318,9 @@ struct prdma_driver_ops {
 	int (*query_link)(struct prdma_device *dev, uint8_t port, struct prdma_link_status *status);
 	bool (*next_neighbour)(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
 			       struct prdma_neighbour_status *status);
+	/* 0, or -ENOENT after the last. It may block. */
+	int (*next_loss)(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
+			 struct prdma_loss_status *status);
 	void (*query_lane)(struct prdma_device *dev, unsigned int lane,
 			   struct prdma_lane_status *status);
 	void (*query_qp_status)(struct prdma_qp *qp, struct prdma_qp_status *status);

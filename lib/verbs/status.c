@@ -55,6 +55,25 @@ prdma_neighbour_next(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
 }
 
 int
+prdma_loss_next(struct prdma_device *dev, uint8_t port, uint64_t *cursor,
+		struct prdma_loss_status *status, size_t size)
+{
+	struct prdma_loss_status whole = {0};
+	int ret;
+
+	if (dev == NULL || cursor == NULL || status == NULL)
+		return REFUSE_MISSING("dev, cursor or status");
+	if (prdma_check_port(dev, port) != 0)
+		return -EINVAL;
+	if (dev->ops.next_loss == NULL)
+		return -ENOENT;
+	ret = dev->ops.next_loss(dev, port, cursor, &whole);
+	if (ret == 0)
+		copy_out(status, size, &whole, sizeof(whole));
+	return ret;
+}
+
+int
 prdma_query_lane(struct prdma_device *dev, unsigned int lane, struct prdma_lane_status *status,
 		 size_t size)
 {

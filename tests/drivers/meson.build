@@ -43,6 +43,7 @@ unit_sources += files(
         'net_rdma/transport/test_fixed_peer.c',
         'net_rdma/transport/test_id_table.c',
         'net_rdma/transport/test_late_ack.c',
+        'net_rdma/transport/test_loss.c',
         'net_rdma/transport/test_multicast.c',
         'net_rdma/transport/test_notification.c',
         'net_rdma/transport/test_operations.c',

@@ -16,6 +16,7 @@ preload_users += executable('visitor', 'visitor.c', dependencies: dependency('li
 if mpi.found()
     programs += executable('allreduce', 'allreduce.c', dependencies: mpi)
 endif
+programs += executable('sink', 'sink.c', dependencies: [app_common_dep, prdma_dep])
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
 preload_users += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
@@ -64,6 +65,7 @@ foreach name, suite : {
         'doctor': 'programs',
         'examples': 'programs',
         'glibc': 'programs',
+        'loss': 'netns',
         'manual': 'doc',
         'memif': 'programs',
         'metrics': 'programs',

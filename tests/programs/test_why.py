@@ -77,7 +77,8 @@ def like_failures_are_summarised():
 def drops_that_no_qp_reports():
     with ring_pair() as app:
         finish(app, "destroy qp b\npost write a")
-        await_text("why link ring1", r"\Aring1/1: so far \d+ .* does not exist \(drop_no_qp\)\.\n"
+        await_text("why link ring1", r"\Aring1/1: so far \d+ .* does not exist \(drop_no_qp\); "
+                                     r"the last was from 192.0.2.1 for QP \d+ at 192.0.2.2\.\n"
                                      r"    Try: check the sender's dest_qp_num")
         hint, = prdma_json("why link ring1")
         assert hint["condition"] == "drop_no_qp" and hint["count"] > 0
@@ -89,11 +90,28 @@ def link_down_and_damage():
         "/prdma/info": {"pid": 7, "devices": ["x"]},
         "/prdma/dev": {"ifname": "x", "ports": 1},
         "/prdma/port": {"state": "DOWN"},
-        "/prdma/stats": {"counters": {"drop_bad_icrc": 1, "drop_not_ours": 9}},
+        "/prdma/activity": {"rows": {}},
+        "/prdma/losses": {"rows": {"0": {"troubled": 1, "reason": ["a wrong", "ICRC"],
+                                         "advice": ["mend it"]}}},
     })
     expect(r"\Ax/1: the link is down\.\n    Try: .*\n"
-           r"x/1: so far 1 frame has been dropped for a wrong ICRC .*\n    Try: .*\n\Z",
+           r"x/1: a wrong ICRC\.\n    Try: mend it\.\n\Z",
            prdma_text("why"))
+
+
+@case
+def a_past_loss_is_no_alarm():
+    imitate("dpdk/other/dpdk_telemetry.v2", {
+        "/prdma/info": {"pid": 7, "devices": ["x"]},
+        "/prdma/dev": {"ifname": "x", "ports": 1},
+        "/prdma/port": {"state": "ACTIVE"},
+        "/prdma/activity": {"rows": {}},
+        "/prdma/losses": {"rows": {"0": {"troubled": 0, "age_ms": 61000, "reason": ["damage"],
+                                         "advice": ["mend it"]}}},
+    })
+    expect(r"\AAll is well.*\nPackets were lost earlier.*\n\Z", prdma_text("why"))
+    expect(r"\Ax/1: damage; that ended 61 s ago\.\n", prdma_text("-d why"))
+    assert prdma_json("why") == []
 
 
 @case

@@ -16,6 +16,7 @@
 #include "net/netif.h"
 #include "transport/dcqcn.h"
 #include "transport/device_memory.h"
+#include "transport/drop_log.h"
 #include "transport/id_table.h"
 #include "verbs/driver.h"
 
@@ -114,6 +115,7 @@ struct transport_port {
 	 */
 	enum net_stat (*receive_shared)(struct lane *lane, struct frame *frame,
 					const struct packet *pkt);
+	struct drop_log drops;
 };
 
 struct transport {

@@ -5,6 +5,7 @@
 /* Why a QP has failed or is not moving: a list of conditions, of which the first that holds is it.
  */
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -17,7 +18,8 @@
 /* Light loss heals sooner than this, and is no trouble. */
 #define LONG_UNHEALED MILLISECONDS(20)
 #define LATELY SECONDS(1)
-#define DROP_REMEMBERED SECONDS(10)
+/* Longer than the longest wait that an RNR NAK can ask for. */
+#define LONG_AFTER_RNR SECONDS(1)
 
 #define THEN_RESET "; then reset the QP, or make a new one"
 
@@ -46,7 +48,8 @@ static const char *const failure_advice[IBV_WC_GENERAL_ERR + 1] = {
 	[IBV_WC_RNR_RETRY_EXC_ERR] = "have the peer post its receives sooner, or set rnr_retry to 7"
 				     THEN_RESET,
 	[IBV_WC_FATAL_ERR] = "make the CQ larger or poll it sooner; then make a new CQ and QP",
-	[IBV_WC_GENERAL_ERR] = "mend the peer's request, or the memory or receive that it met here"
+	[IBV_WC_GENERAL_ERR] = "check the peer's rkey, address and length, and the memory or "
+			       "receive that its request met here"
 			       THEN_RESET,
 };
 
@@ -59,18 +62,20 @@ static const struct {
 				  "check dgid and sgid_index at both ends"},
 	[STAT_DROP_WRONG_SERVICE] = {"they are of another transport",
 				     "check the sender's QP type and dest_qp_num"},
-	[STAT_DROP_BAD_PKEY] = {"they are for another partition", "have the sender use P_Key 0xffff"},
+	[STAT_DROP_BAD_PKEY] = {"they are for another partition", "have the sender use the default P_Key, 65535"},
 	[STAT_DROP_BAD_QKEY] = {"they have another Q_Key", "give the sender this QP's qkey"},
-	[STAT_DROP_BAD_ICRC] = {"their ICRC is wrong",
-				"look for a bad link, or a box that rewrites IP headers; for a sender "
-				"that computes no ICRC, see the icrc devarg"},
+	[STAT_DROP_BAD_ICRC] = {"their ICRC is wrong", ADVICE_FOR_BAD_ICRC},
 	[STAT_DROP_BAD_CHECKSUM] = {"their IP checksum is wrong", "look for a bad link"},
 	[STAT_DROP_TOO_LONG] = {"they are longer than the port's path MTU",
 				"raise the mtu devarg, or send less"},
 	[STAT_DROP_NO_RECEIVE] = {"no receive is posted", "post receives sooner, or more of them"},
+	[STAT_DROP_NO_BUFFER] = {"there is no mbuf to hold them",
+				 "free received mbufs sooner, or make their pool larger"},
 	[STAT_DROP_RECEIVE_TOO_SHORT] = {"they do not fit its receives",
 					 "post larger ones; on UD they need 40 bytes more"},
-	[STAT_DROP_INVALID_REQUEST] = {"they are invalid requests", "see the process's log"},
+	[STAT_DROP_BROKEN_MESSAGE] = {"their messages are incomplete", ADVICE_FOR_BROKEN_MESSAGE},
+	[STAT_DROP_INVALID_REQUEST] = {"they are invalid requests",
+				       "compare the sender's requests with this QP's attributes"},
 	[STAT_DROP_ACCESS_DENIED] = {"they ask for memory that they may not have",
 				     "check the sender's rkey and address"},
 };
@@ -111,12 +116,40 @@ is_stopped(const struct subject *subject)
 	       find(subject, NULL, "%s", qp->cause);
 }
 
+/* For a QP whose last refusal was of a packet that did not suit its path MTU. */
+static void
+advise_on_mtu(const struct subject *subject)
+{
+	const struct net_qp *qp = subject->qp;
+	enum icrc_policy icrc = lane_state(qp->lane)->icrc;
+	uint32_t theirs = qp->watch.odd_payload;
+	char remedy[160];
+
+	if (icrc == ICRC_ABSENT && rte_is_power_of_2(theirs - ICRC_LEN))
+		rte_strscpy(remedy, "the sender does append an ICRC: leave out icrc=absent",
+			    sizeof(remedy));
+	else if (icrc == ICRC_IGNORE && rte_is_power_of_2(theirs + ICRC_LEN))
+		rte_strscpy(remedy, "the sender appends no ICRC: give icrc=absent", sizeof(remedy));
+	else
+		snprintf(remedy, sizeof(remedy),
+			 "give both ends the same path MTU: this QP's is %u, and the sender's is "
+			 "%s%u",
+			 qp->mtu, rte_is_power_of_2(theirs) ? "" : "no less than ", theirs);
+	snprintf(subject->status->advice, sizeof(subject->status->advice), "%s%s", remedy,
+		 qp->reliable ? THEN_RESET : "");
+}
+
 static bool
 has_failed(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
 
-	return qp->cause[0] != '\0' && find(subject, failure_advice[qp->failure], "%s", qp->cause);
+	if (qp->cause[0] == '\0')
+		return false;
+	find(subject, failure_advice[qp->failure], "%s", qp->cause);
+	if (qp->reliable && qp->watch.odd_payload != 0)
+		advise_on_mtu(subject);
+	return true;
 }
 
 static bool
@@ -127,18 +160,46 @@ has_ever_worked(const struct net_qp *qp)
 	       qp->stats[STAT_RX_ATOMIC_REQUESTS] != 0;
 }
 
-/* A drop matters if nothing good has come since. It fades, unless nothing good ever came. */
+/* What the port's log knows of the QP's last drop, if no other QP's has replaced it. */
+static void
+detail_drop(const struct subject *subject, char *text, size_t size)
+{
+	const struct net_qp *qp = subject->qp;
+	struct drop_log *log = &lane_port(qp->lane)->drops;
+	const struct drop_record *last = &log->records[qp->last_drop];
+
+	fair_lock(&log->lock);
+	if (log->refused_qpn == qp->entry.id && log->refused_as == qp->last_drop)
+		snprintf(text, size, "; it %.200s", log->refusal);
+	else if (last->at != 0 && last->qpn == qp->entry.id)
+		snprintf(text, size, "; the last was from %s", IP_TEXT(&last->source));
+	fair_unlock(&log->lock);
+}
+
+/*
+ * A drop matters if nothing good has come since, or if it has cost a UC stream some data. It fades,
+ * unless nothing good ever came.
+ */
 static bool
 is_dropping(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
+	bool wrong_mtu = qp->last_drop == STAT_DROP_INVALID_REQUEST && qp->watch.odd_payload != 0;
+	char detail[PRDMA_CAUSE_SIZE] = "";
 
-	if (drop_causes[qp->last_drop].because == NULL || qp->dropped_at < qp->heard_at ||
-	    (has_ever_worked(qp) && since(subject, qp->dropped_at) > DROP_REMEMBERED))
+	if (drop_causes[qp->last_drop].because == NULL ||
+	    (qp->dropped_at < qp->heard_at && qp->service != SERVICE_UC) ||
+	    (has_ever_worked(qp) && since(subject, qp->dropped_at) > LOSS_REMEMBERED))
 		return false;
-	return find(subject, drop_causes[qp->last_drop].advice,
-		    "packets for it are dropped (%s), because %s", net_stat_name(qp->last_drop),
-		    drop_causes[qp->last_drop].because);
+	detail_drop(subject, detail, sizeof(detail));
+	find(subject, drop_causes[qp->last_drop].advice,
+	     "packets for it are dropped (%s), because %s%s",
+	     net_stat_name(wrong_mtu ? STAT_PATH_MTU_ERR : qp->last_drop),
+	     wrong_mtu ? "they do not suit its path MTU" : drop_causes[qp->last_drop].because,
+	     detail);
+	if (wrong_mtu)
+		advise_on_mtu(subject);
+	return true;
 }
 
 static bool
@@ -263,6 +324,45 @@ has_no_receive(const struct subject *subject)
 }
 
 static bool
+lost_lately(const struct subject *subject)
+{
+	uint64_t lost_at = subject->qp->watch.lost_at;
+
+	return lost_at != 0 && since(subject, lost_at) <= LOSS_REMEMBERED;
+}
+
+static bool
+has_restarted_peer(const struct subject *subject)
+{
+	const struct sequence_watch *watch = &subject->qp->watch;
+
+	return subject->qp->reliable && lost_lately(subject) &&
+	       find(subject, ADVICE_FOR_RESTART,
+		    "%s started %sat PSN %u when PSN %u was due (peer_restarts), so %u of its "
+		    "packets "
+		    "passed for %s and were dropped",
+		    subject->peer.text, subject->qp->resp.msn != 0 ? "again " : "", watch->lost_psn,
+		    watch->rc.stuck_psn, watch->lost_packets,
+		    psn_distance(watch->lost_psn, watch->rc.stuck_psn) < 0 ? "duplicates" :
+									     "later ones");
+}
+
+static bool
+is_losing(const struct subject *subject)
+{
+	const struct sequence_watch *watch = &subject->qp->watch;
+
+	return !subject->qp->reliable && lost_lately(subject) &&
+	       find(subject, ADVICE_FOR_GAP,
+		    "it has missed %" PRIu64 " of the packets from %s (missed_pkts); the last gap, "
+		    "of %u at PSN %u, %s",
+		    subject->status->packets_missed, subject->peer.text, watch->lost_packets,
+		    watch->lost_psn,
+		    watch->uc.gap_broke_message ? "broke a message, which was dropped" :
+						  "took whole messages");
+}
+
+static bool
 misses_packet(const struct subject *subject)
 {
 	const struct responder *resp = &subject->qp->resp;
@@ -274,6 +374,24 @@ misses_packet(const struct subject *subject)
 				     "look for loss, and check that the peer's QP has not failed",
 		    "it is waiting for PSN %u, and %s has sent only later ones", resp->expected_psn,
 		    subject->peer.text);
+}
+
+/* A sender that never listens goes on with later packets, and they are all dropped. */
+static bool
+misses_refused_packet(const struct subject *subject)
+{
+	const struct responder *resp = &subject->qp->resp;
+
+	return resp->state == RESPONDER_AFTER_NAK &&
+	       (resp->syndrome & SYNDROME_KIND_MASK) == SYNDROME_KIND_RNR &&
+	       since(subject, resp->gap_seen_at) >= LONG_AFTER_RNR &&
+	       find(subject,
+		    "post receives sooner, or more of them; if the sender never retries, reset "
+		    "both ends, or use UC",
+		    "it refused PSN %u for want of a receive (send_rnr_err), and %s has not sent "
+		    "it "
+		    "again",
+		    resp->expected_psn, subject->peer.text);
 }
 
 static bool
@@ -314,6 +432,31 @@ is_moving(const struct subject *subject)
 	       find(subject, NULL, "it is moving packets, and nothing is wrong");
 }
 
+/* What a NIC filters out, or an application keeps, we never see. So this says what would pass. */
+static bool
+is_unheard(const struct subject *subject)
+{
+	const struct net_qp *qp = subject->qp;
+	struct ip_address ours;
+	char advice[PRDMA_CAUSE_SIZE], vlan[16] = "no VLAN tag";
+
+	if (qp->heard_at != 0 || qp->req.sent_at != 0 || qp->path.header.ip_offset == 0 ||
+	    qp->service == SERVICE_UD || qp->service == SERVICE_XRC ||
+	    (qp->reliable && qp->state != IBV_QPS_RTR))
+		return false;
+	ours = template_source(&qp->path.header);
+	if (qp->path.vlan != 0)
+		snprintf(vlan, sizeof(vlan), "VLAN %u", qp->path.vlan);
+	snprintf(advice, sizeof(advice),
+		 "if it is sending, check that it uses MAC " RTE_ETHER_ADDR_PRT_FMT
+		 ", %s, address %s, UDP port %u and an MTU of at most %u: a NIC drops other frames "
+		 "unseen",
+		 RTE_ETHER_ADDR_BYTES(&qp->lane->netif->mac), vlan, IP_TEXT(&ours), ROCE_UDP_PORT,
+		 (unsigned int)qp->lane->netif->mtu);
+	return find(subject, advice, "it is in %s, and nothing has ever come from %s",
+		    prdma_qp_state_str(qp->state), subject->peer.text);
+}
+
 static bool
 is_idle(const struct subject *subject)
 {
@@ -339,11 +482,15 @@ static const struct {
 	{"retrying", is_retrying, true},
 	{"unanswered", is_unanswered, true},
 	{"no_receive", has_no_receive, true},
+	{"restarted", has_restarted_peer, true},
 	{"out_of_sequence", misses_packet, true},
+	{"not_resent", misses_refused_packet, true},
+	{"losing", is_losing, true},
 	{"paused", is_paused},
 	{"congested", is_congested},
 	{"rate_limited", is_rate_limited},
 	{"moving", is_moving},
+	{"unheard", is_unheard},
 	{"idle", is_idle},
 };
 
@@ -361,6 +508,7 @@ measure(const struct net_qp *qp, struct subject *subject)
 	}
 	status->acked_psn = (qp->reliable ? req->acked_psn : req->fresh_psn) & PSN_MASK;
 	status->next_psn = (qp->reliable ? req->next_psn : req->fresh_psn) & PSN_MASK;
+	status->packets_missed = qp->stats[STAT_MISSED_PKTS];
 	status->rate_kbps = pace_rate(&qp->pace);
 	status->sends_queued = qp->sq.posted - qp->sq.completed;
 	status->receives_posted = qp->rq.posted - qp->rq.completed;

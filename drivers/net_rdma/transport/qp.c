@@ -47,6 +47,7 @@ init_roles(struct net_qp *qp)
 		.widest_window = lane_transport(qp->lane)->config.window,
 	};
 	qp->resp = (struct responder){.task.run = reply_run};
+	memset(&qp->watch, 0, sizeof(qp->watch));
 	pace_init(&qp->pace);
 }
 

@@ -23,6 +23,7 @@
 #include "transport/posted_mbuf.h"
 #include "transport/recovery.h"
 #include "transport/region.h"
+#include "transport/sequence.h"
 #include "transport/srq.h"
 #include "transport/trace.h"
 #include "transport/work.h"
@@ -117,7 +118,7 @@ struct responder {
 	uint16_t in_message; /* IS_SEND or IS_WRITE between a FIRST and a LAST; else 0 */
 	uint8_t min_rnr_timer;
 	uint8_t state;	       /* enum responder_state */
-	bool established;      /* COMM_EST was raised */
+	bool established;      /* a request has come */
 	uint32_t srq_num;      /* that an XRC message is for */
 	uint32_t received;     /* bytes of the message */
 	struct ibv_sge target; /* of a WRITE, from its RETH */
@@ -135,7 +136,7 @@ struct responder {
 	uint64_t accepted;
 	uint64_t serving; /* none before this one is owed */
 	uint64_t unresolved_since;
-	uint64_t gap_seen_at; /* when the last sequence NAK was given */
+	uint64_t gap_seen_at; /* when the last sequence or RNR NAK was given */
 };
 
 struct net_qp {
@@ -193,6 +194,7 @@ struct net_qp {
 	struct rte_mbuf *last_mbuf;
 
 	struct pace pace;
+	struct sequence_watch watch;
 	uint64_t dropped_at;
 	enum net_stat last_drop;
 	enum ibv_wc_status failure; /* the kind of "cause" */
@@ -246,6 +248,23 @@ qp_note_drop(struct net_qp *qp, enum net_stat cause)
 	qp->last_drop = cause;
 	qp->dropped_at = qp->lane->now;
 	return cause;
+}
+
+/* The same for a UC message, which nobody sends again, so its port hears of it too. */
+static inline enum net_stat
+qp_note_uc_drop(struct net_qp *qp, enum net_stat cause)
+{
+	drop_log_qp(qp, cause);
+	return qp_note_drop(qp, cause);
+}
+
+/* Gives up the UC message of the expected packet. That packet did come, so it leaves no gap. */
+static inline void
+qp_drop_message(struct net_qp *qp, enum net_stat cause)
+{
+	lane_count(qp->lane, qp_note_uc_drop(qp, cause));
+	qp->resp.in_message = 0;
+	qp->resp.expected_psn = (qp->resp.expected_psn + 1) & PSN_MASK;
 }
 
 static inline void

@@ -291,7 +291,7 @@ receive_burst(struct lane *lane, struct frame *frames, unsigned int count)
 			frame_prefetch_body(frames[i + 1].data, false);
 		outcome = receive_frame(lane, &frames[i], &run, true);
 		if (unlikely(outcome != STAT_NONE))
-			lane_count(lane, outcome);
+			lane_count(lane, drop_log_outcome(lane, &frames[i], outcome));
 		else if (i + 1 < count && run.qp != NULL && is_train(&run, frames + i + 1))
 			i += train_receive(lane, run.qp, &run.pkt, &run.like, frames + i + 1,
 					   count - i - 1);
@@ -318,5 +318,5 @@ receive_frames(struct lane *lane, struct frame *frames, unsigned int count)
 	run.count = 0;
 	outcome = receive_frame(lane, frames, &run, false);
 	if (unlikely(outcome != STAT_NONE))
-		lane_count(lane, outcome);
+		lane_count(lane, drop_log_outcome(lane, frames, outcome));
 }

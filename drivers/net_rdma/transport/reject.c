@@ -17,6 +17,8 @@ static const struct consequence {
 } consequences[] = {
 	[REJECT_INVALID] = {SYNDROME_NAK_INVALID_REQUEST, .event = IBV_EVENT_QP_REQ_ERR,
 			    .uc_drop = STAT_DROP_INVALID_REQUEST},
+	[REJECT_WRONG_MTU] = {SYNDROME_NAK_INVALID_REQUEST, .event = IBV_EVENT_QP_REQ_ERR,
+			      .uc_drop = STAT_DROP_INVALID_REQUEST},
 	[REJECT_DENIED] = {SYNDROME_NAK_ACCESS, .event = IBV_EVENT_QP_ACCESS_ERR,
 			   .uc_drop = STAT_DROP_ACCESS_DENIED},
 	[REJECT_RECEIVE_TOO_SHORT] = {SYNDROME_NAK_INVALID_REQUEST, IBV_WC_LOC_LEN_ERR,
@@ -50,11 +52,13 @@ reject(struct net_qp *qp, const struct packet *pkt, enum rejection rejection, co
 	vsnprintf(text + used, sizeof(text) - used, format, args);
 	va_end(args);
 
+	qp->watch.odd_payload = rejection == REJECT_WRONG_MTU ? RTE_MAX(pkt->payload_len, 1U) : 0;
+	qp_count(qp, STAT_PATH_MTU_ERR, rejection == REJECT_WRONG_MTU);
 	if (consequence->receive_status != IBV_WC_SUCCESS)
 		qp_fail_receive(qp, consequence->receive_status);
 	if (!qp->reliable && consequence->uc_drop != STAT_NONE) {
-		qp->resp.in_message = 0;
-		lane_count(qp->lane, qp_note_drop(qp, consequence->uc_drop));
+		qp_drop_message(qp, consequence->uc_drop);
+		drop_log_refusal(qp, consequence->uc_drop, text);
 		if (lane_may_log(qp->lane))
 			PRDMA_LOG(WARNING, "%s: qp %u %s", qp->core.obj.dev->name, qp->entry.id,
 				  text);

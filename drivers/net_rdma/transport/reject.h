@@ -14,10 +14,11 @@
  * the PSNs and a missing receive are class B, which costs only a NAK. The rest end the QP.
  */
 enum rejection {
-	REJECT_INVALID,		    /* class C: an invalid request */
-	REJECT_DENIED,		    /* class C: an R_Key violation */
-	REJECT_RECEIVE_TOO_SHORT,   /* class C: a length error */
-	REJECT_BAD_RECEIVE,	    /* class A: a malformed WQE of our own */
+	REJECT_INVALID,		  /* class C: an invalid request */
+	REJECT_WRONG_MTU,	  /* an invalid request, whose length does not suit the path MTU */
+	REJECT_DENIED,		  /* class C: an R_Key violation */
+	REJECT_RECEIVE_TOO_SHORT, /* class C: a length error */
+	REJECT_BAD_RECEIVE,	  /* class A: a malformed WQE of our own */
 	REJECT_DENIED_WITH_RECEIVE, /* an invalidation (class J), or a WRITE with immediate data */
 };
 

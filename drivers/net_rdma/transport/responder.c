@@ -25,11 +25,13 @@ check_shape(struct net_qp *qp, const struct packet *pkt)
 			       continues == 0 ? "starts a message inside another" :
 						"continues a message that was not started");
 	if (unlikely(pkt->payload_len > qp->mtu))
-		return INVALID(qp, pkt, "a packet of %u bytes is larger than the path MTU of %u",
-			       pkt->payload_len, qp->mtu);
+		return reject(qp, pkt, REJECT_WRONG_MTU,
+			      "a packet of %u bytes is larger than the path MTU of %u",
+			      pkt->payload_len, qp->mtu);
 	if (unlikely((pkt->flags & IS_LAST) == 0 && pkt->payload_len != qp->mtu))
-		return INVALID(qp, pkt, "it comes in packets of %u bytes, but the path MTU is %u",
-			       pkt->payload_len, qp->mtu);
+		return reject(qp, pkt, REJECT_WRONG_MTU,
+			      "it comes in packets of %u bytes, but the path MTU is %u",
+			      pkt->payload_len, qp->mtu);
 	return true;
 }
 
@@ -60,11 +62,11 @@ not_ready(struct lane *lane, struct net_qp *qp, enum net_stat cause)
 	struct responder *resp = &qp->resp;
 
 	if (!qp->reliable) {
-		lane_count(lane, qp_note_drop(qp, cause));
-		resp->in_message = 0;
+		qp_drop_message(qp, cause);
 		return false;
 	}
 	qp_count(qp, STAT_SEND_RNR_ERR, 1);
+	resp->gap_seen_at = lane->now;
 	resp->state = RESPONDER_AFTER_NAK;
 	reply_with_nak(qp, SYNDROME_KIND_RNR | resp->min_rnr_timer, resp->expected_psn);
 	return false;
@@ -390,6 +392,7 @@ is_next(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 
 	if (likely(pkt->psn == resp->expected_psn))
 		return true;
+	sequence_note_stray(qp, pkt);
 	if (psn_distance(pkt->psn, resp->expected_psn) < 0) {
 		take_duplicate(lane, qp, pkt);
 		return false;
@@ -407,22 +410,13 @@ is_next(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 /* On UC a gap costs its message (class D), whose receive serves the next. Any message may start
  * afresh. */
 static inline bool
-resumes(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+resumes(struct net_qp *qp, const struct packet *pkt)
 {
-	struct responder *resp = &qp->resp;
+	const struct responder *resp = &qp->resp;
 
-	if (pkt->flags & IS_FIRST) {
-		if (resp->in_message != 0)
-			lane_count(lane, STAT_DROP_BROKEN_MESSAGE);
-		resp->expected_psn = pkt->psn;
-		resp->in_message = 0;
-		return true;
-	}
-	if (pkt->psn == resp->expected_psn && resp->in_message != 0)
-		return true;
-	resp->in_message = 0;
-	lane_count(lane, STAT_DROP_BROKEN_MESSAGE);
-	return false;
+	return likely(pkt->psn == resp->expected_psn &&
+		      ((pkt->flags & IS_FIRST) != 0) == (resp->in_message == 0)) ||
+	       sequence_resume(qp, pkt);
 }
 
 void
@@ -431,11 +425,9 @@ responder_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt
 	struct responder *resp = &qp->resp;
 	uint32_t psns;
 
-	if (unlikely(qp->state == IBV_QPS_RTR && !resp->established)) {
-		resp->established = true;
-		prdma_raise_qp_event(&qp->core, IBV_EVENT_COMM_EST);
-	}
-	if (unlikely(!(qp->reliable ? is_next(lane, qp, pkt) : resumes(lane, qp, pkt)) ||
+	if (unlikely(!resp->established))
+		sequence_begin(qp, pkt);
+	if (unlikely(!(qp->reliable ? is_next(lane, qp, pkt) : resumes(qp, pkt)) ||
 		     !check_shape(qp, pkt) || !check_xrc_target(lane, qp, pkt)))
 		return;
 

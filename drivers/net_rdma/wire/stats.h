@@ -32,6 +32,9 @@
 	X(LOCAL_ACK_TIMEOUT_ERR,	"local_ack_timeout_err") \
 	X(DUPLICATE_REQUEST,		"duplicate_request") \
 	X(OUT_OF_SEQ_REQUEST,		"out_of_seq_request") \
+	X(MISSED_PKTS,			"missed_pkts") \
+	X(PEER_RESTARTS,		"peer_restarts") \
+	X(PATH_MTU_ERR,			"path_mtu_err") \
 	X(RCVD_SEQ_ERR,			"rcvd_seq_err") \
 	X(IMPLIED_NAK_SEQ_ERR,		"implied_nak_seq_err") \
 	X(SEND_RNR_ERR,			"send_rnr_err") \
@@ -65,6 +68,9 @@
 	X(DROP_TOO_LONG,		"drop_too_long") \
 	X(DROP_NOT_OURS,		"drop_not_ours") \
 	X(DROP_OTHER_PROTOCOL,		"drop_other_protocol") \
+	X(DROP_WRONG_MAC,		"drop_wrong_mac") \
+	X(DROP_WRONG_VLAN,		"drop_wrong_vlan") \
+	X(DROP_WRONG_UDP_PORT,		"drop_wrong_udp_port") \
 	X(DROP_BAD_HEADER,		"drop_bad_header") \
 	X(DROP_BAD_CHECKSUM,		"drop_bad_checksum") \
 	X(DROP_FRAGMENT,		"drop_fragment") \
@@ -122,6 +128,7 @@ enum net_stat {
 #undef X
 	STAT_COUNT,
 	QP_STAT_COUNT = STAT_QP_ERRORS + 1,
+	FIRST_DROP_STAT = STAT_DROP_TRUNCATED,
 	PORT_STAT_COUNT = STAT_CQ_OVERRUNS,
 };
 /* clang-format on */

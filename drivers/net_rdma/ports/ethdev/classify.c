@@ -89,7 +89,7 @@ of_icmp6(const struct netif *netif, const struct packet *pkt)
 }
 
 static enum ownership
-of_roce(struct lane *lane, const struct packet *pkt)
+of_roce(struct lane *lane, const struct frame *frame, const struct packet *pkt)
 {
 	struct ip_address to = packet_destination(pkt);
 	const struct group *group;
@@ -97,8 +97,10 @@ of_roce(struct lane *lane, const struct packet *pkt)
 
 	if (likely(netif_recipient(lane->netif, pkt) != NULL))
 		return FRAME_IS_OURS;
-	if (!ip_is_multicast(&to))
+	if (!ip_is_multicast(&to)) {
+		drop_log_passing(lane, frame, pkt);
 		return FRAME_IS_THEIRS;
+	}
 	lane_lock(lane);
 	group = group_find(&lane->netif->groups, &to);
 	wanted = group != NULL && group->attached != 0;
@@ -107,17 +109,25 @@ of_roce(struct lane *lane, const struct packet *pkt)
 	return wanted ? FRAME_IS_FOR_BOTH : FRAME_IS_THEIRS;
 }
 
-static enum ownership
-of_ip(struct lane *lane, const struct packet *pkt)
+static bool
+is_roce(const struct packet *pkt)
 {
 	const struct rte_udp_hdr *udp = (const void *)pkt->transport;
+
+	return pkt->protocol == IPPROTO_UDP && packet_transport_len(pkt) >= sizeof(*udp) &&
+	       udp->dst_port == RTE_BE16(ROCE_UDP_PORT);
+}
+
+static enum ownership
+of_ip(struct lane *lane, const struct frame *frame, const struct packet *pkt)
+{
 	uint32_t len = packet_transport_len(pkt);
 	bool ipv6 = packet_is_ipv6(pkt);
 
-	if (len < sizeof(*udp))
+	if (len < sizeof(struct rte_udp_hdr))
 		return FRAME_IS_THEIRS;
-	if (pkt->protocol == IPPROTO_UDP && udp->dst_port == RTE_BE16(ROCE_UDP_PORT))
-		return of_roce(lane, pkt);
+	if (is_roce(pkt))
+		return of_roce(lane, frame, pkt);
 	if (ipv6 && pkt->protocol == IPPROTO_ICMPV6)
 		return of_icmp6(lane->netif, pkt);
 	if (!ipv6 && pkt->protocol == IPPROTO_ICMP && pkt->transport[0] == ICMP_ECHO)
@@ -143,12 +153,22 @@ classify_closely(struct lane *lane, const struct rte_mbuf *mbuf)
 		.vlan_tci = mbuf->vlan_tci,
 		.flags = (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) ? FRAME_VLAN_STRIPPED : 0,
 	};
+	enum net_stat verdict;
 	struct packet pkt;
 
-	if (frame.data == NULL || parse_ethernet(&pkt, &frame) != STAT_NONE ||
-	    !netif_takes_frame(lane->netif, &pkt))
+	if (frame.data == NULL || parse_ethernet(&pkt, &frame) != STAT_NONE)
 		return FRAME_IS_THEIRS;
+	if (!netif_takes_frame(lane->netif, &pkt)) {
+		if (parse_ip(&pkt) == STAT_NONE && is_roce(&pkt))
+			drop_log_passing(lane, &frame, &pkt);
+		return FRAME_IS_THEIRS;
+	}
 	if (pkt.ether_type == RTE_ETHER_TYPE_ARP)
 		return of_arp(lane->netif, &pkt);
-	return parse_ip(&pkt) == STAT_NONE ? of_ip(lane, &pkt) : FRAME_IS_THEIRS;
+	verdict = parse_ip(&pkt);
+	if (likely(verdict == STAT_NONE))
+		return of_ip(lane, &frame, &pkt);
+	if (verdict == STAT_DROP_TRUNCATED || verdict == STAT_DROP_FRAGMENT)
+		drop_log_unparsed(lane, &frame, verdict);
+	return FRAME_IS_THEIRS;
 }

@@ -133,16 +133,16 @@ Test(paths, a_tag_may_be_in_the_frame_or_stripped_on_any_queue)
 	cr_assert_eq(node_drops(a->node), 0);
 }
 
-Test(paths, another_vlan_is_not_ours)
+Test(paths, another_vlan_is_dropped)
 {
 	open_with(1, ON_VLAN "," FIXED_PEER);
 	endpoint_connect_to(a, 1, SCRIPT_QPN);
-	expect_dropped(write_at(FIRST_PSN), "drop_not_ours");
-	expect_dropped(with_tag(write_at(FIRST_PSN), 101), "drop_not_ours");
+	expect_dropped(write_at(FIRST_PSN), "drop_wrong_vlan");
+	expect_dropped(with_tag(write_at(FIRST_PSN), 101), "drop_wrong_vlan");
 	expect_dropped(with_tag(with_tag(write_at(FIRST_PSN), 100), 100), "drop_other_protocol");
 	sim_deliver(a->node, stripped(write_at(FIRST_PSN), 101, 0));
 	expect_silence();
-	expect_stat(a->node, "drop_not_ours", 3);
+	expect_stat(a->node, "drop_wrong_vlan", 3);
 	for (struct raw_frame *frame = with_tag(write_at(FIRST_PSN), 100); frame->len-- != 0;)
 		expect_dropped(frame, "drop_truncated");
 	cr_assert(is_untouched(a->memory, 8));

@@ -52,7 +52,7 @@ Test(diagnosis, a_healthy_life, .init = pair_open)
 	expect_condition(a, "unconnected", WELL, "in RESET");
 	must(endpoint_try_rtr(b, 0, prdma_qp_num(a->qp)));
 	sim_settle();
-	expect_condition(b, "idle", WELL, "in RTR");
+	expect_condition(b, "unheard", WELL, "in RTR");
 	pair_renew();
 	expect_condition(a, "idle", WELL, "nothing to send");
 	expect_traffic(a, b);

@@ -30,12 +30,12 @@ Test(receive, each_fault_raises_its_own_counter)
 		bool mend;
 		const char *counter;
 	} cases[] = {
-		{5, 9, false, "drop_not_ours"},
+		{5, 9, false, "drop_wrong_mac"},
 		{AT_IP + 19, 9, true, "drop_not_ours"},
 		{AT_IP + 15, 9, true, "drop_wrong_peer"},
 		{12, 0x88, false, "drop_other_protocol"},
 		{AT_IP + 9, 6, false, "drop_other_protocol"},
-		{AT_UDP + 3, 0xb8, false, "drop_other_protocol"},
+		{AT_UDP + 3, 0xb8, false, "drop_wrong_udp_port"},
 		{AT_IP, 0x55, false, "drop_bad_header"},
 		{AT_IP, 0x44, false, "drop_bad_header"},
 		{AT_IP + 3, 19, false, "drop_bad_header"},
