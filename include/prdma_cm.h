@@ -169,8 +169,9 @@ PRDMA_API struct prdma_qp *prdma_cm_create_qp(struct prdma_cm_id *id, struct prd
 /**
  * Asks the resolved peer for a connection. An event tells how that ends.
  *
- * An id without a QP of its own names one in param->qp_num. With one, @p param may be NULL for the
- * device's READ depths and 7 retries of both kinds.
+ * An id without a QP of its own names one in param->qp_num. With one, @p param may be NULL for READ
+ * depths of 16, which RDMA NICs take, and 7 retries of both kinds. RDMA_MAX_RESP_RES and
+ * RDMA_MAX_INIT_DEPTH mean 16 too; a number may be up to the device's max_qp_rd_atom.
  */
 PRDMA_API int prdma_cm_connect(struct prdma_cm_id *id, const struct rdma_conn_param *param);
 

@@ -10,6 +10,7 @@ enum {
 	MOST_RETRIES = 7,
 	MOST_REFUSALS = 8,	      /* after which it has paused for 2, 4, ... 256 ms */
 	LONGEST_SERVICE_TIMEOUT = 26, /* 275 s */
+	DEFAULT_READ_DEPTH = 16,      /* the most that a ConnectX usually takes */
 };
 
 static int
@@ -21,6 +22,33 @@ settle_depth(const struct prdma_cm_id *id, uint8_t *depth, const char *name, int
 		return REFUSE_ID(EINVAL, id, "%s is %u, over the device's max_qp_rd_atom of %d",
 				 name, *depth, limit);
 	return 0;
+}
+
+/*
+ * The depth to offer. A server that gives its QP the depth that it was offered fails if that is
+ * over its NIC's limit, so the default is one that NICs take. librdmacm has turned the default into
+ * the device's limit, which is left as it is only on a fabric, where peers are as a rule our own.
+ */
+static uint8_t
+depth_to_offer(const struct prdma_cm_id *id, bool is_default, uint8_t depth, int limit)
+{
+	if (id_acts_as_linux(id))
+		is_default = depth == limit && id->obj.dev->sharing == NULL;
+	return is_default ? RTE_MIN(depth, (uint8_t)DEFAULT_READ_DEPTH) : depth;
+}
+
+static void
+choose_offer(const struct prdma_cm_id *id, const struct rdma_conn_param *given,
+	     struct rdma_conn_param *param)
+{
+	const struct ibv_device_attr *limits = &id->obj.dev->attr;
+
+	param->responder_resources =
+		depth_to_offer(id, given == NULL || given->responder_resources == RDMA_MAX_RESP_RES,
+			       param->responder_resources, limits->max_qp_rd_atom);
+	param->initiator_depth =
+		depth_to_offer(id, given == NULL || given->initiator_depth == RDMA_MAX_INIT_DEPTH,
+			       param->initiator_depth, limits->max_qp_init_rd_atom);
 }
 
 int
@@ -151,6 +179,7 @@ connect_locked(struct cm *cm, struct prdma_cm_id *id, const struct rdma_conn_par
 		return REFUSE_ID(EINVAL, id, "its type of QP is only for listening");
 	if (cm_read_param(id, given, PRDMA_CM_CONNECT_DATA, &param) != 0)
 		return -EINVAL;
+	choose_offer(id, given, &param);
 	if (connection_create(cm, id) == NULL)
 		return -ENOMEM;
 	terms->qpn = param.qp_num;

@@ -4,6 +4,7 @@
 
 /* What two ends agree on when they connect, and what the calls refuse. */
 
+#include "cm/cm.h"
 #include "side.h"
 #include "tap.h"
 
@@ -107,6 +108,35 @@ Test(cm_connect, private_data_fills_each_message_and_no_more, .init = sides_open
 	side_listen(&server, RDMA_PS_UDP, SERVER_IP, SERVER_PORT, 0);
 	carry_private_data(RDMA_PS_TCP, 56, 196, 148);
 	carry_private_data(RDMA_PS_UDP, 180, 136, 136);
+}
+
+static void
+expect_offer(const struct rdma_conn_param *param, uint8_t depth)
+{
+	struct rdma_conn_param seen;
+
+	side_resolve(&client, RDMA_PS_TCP, SERVER_IP, SERVER_PORT);
+	side_connect(&client, param);
+	seen = side_take_request(&server, RDMA_PS_TCP)->param.conn;
+	cr_assert(seen.responder_resources == depth && seen.initiator_depth == depth);
+}
+
+#define DEPTHS(depth) \
+	(&(struct rdma_conn_param){.responder_resources = (depth), .initiator_depth = (depth)})
+
+Test(cm_connect, the_default_depth_is_one_that_a_connectx_takes, .init = sides_open)
+{
+	expect_offer(NULL, 16);
+	expect_offer(DEPTHS(RDMA_MAX_RESP_RES), 16);
+	expect_offer(DEPTHS(128), 128);
+}
+
+/* It asks for the device's limit when its caller has asked for nothing. */
+Test(cm_connect, librdmacm_offers_that_depth_too, .init = sides_open)
+{
+	client.channel->serves_librdmacm = true;
+	expect_offer(DEPTHS(128), 16);
+	expect_offer(DEPTHS(64), 64);
 }
 
 Test(cm_connect, depths_and_retries_reach_the_right_qp, .init = sides_open)

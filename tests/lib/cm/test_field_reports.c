@@ -65,7 +65,10 @@ Test(cm_field_reports, reads_keep_to_the_depth_that_was_accepted)
 		expect_completion(&client.end, IBV_WC_SUCCESS);
 	cr_assert_eq(most_reads_out, 4);
 
-	sides_connect();
+	side_resolve(&client, RDMA_PS_TCP, SERVER_IP, SERVER_PORT);
+	side_connect(&client,
+		     &(struct rdma_conn_param){.responder_resources = 128, .initiator_depth = 128});
+	sides_finish_connecting(NULL);
 	cr_assert(side_qp_attr(&client).max_rd_atomic == 64 &&
 		  side_qp_attr(&server).max_rd_atomic == 64);
 }
