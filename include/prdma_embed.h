@@ -18,12 +18,16 @@
  * - by a service core, with either of the other two to bring it its frames.
  */
 
+#include <time.h>
+
 #include <prdma_verbs.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+struct rte_flow;
+struct rte_flow_attr;
 struct rte_mbuf;
 
 /**
@@ -87,6 +91,52 @@ PRDMA_API int prdma_net_add_service(struct prdma_device *dev, unsigned int lane,
 
 /** Stops a lane's service, waits for it, and unregisters it. So does prdma_net_destroy(). */
 PRDMA_API int prdma_net_remove_service(struct prdma_device *dev, unsigned int lane);
+
+/**
+ * Prepares for a sleep in place of polling a lane. Call it once a poll has moved nothing and the
+ * CQs are empty. Then wait until the descriptor is readable or the timeout has passed, call
+ * prdma_net_disarm_lane(), and poll again. One thread at a time may sleep for a lane.
+ *
+ * The descriptor becomes readable when the lane needs a poll sooner: for a frame from its Rx queue,
+ * from another lane or from prdma_net_input(), or for another thread's post or control call.
+ * Nothing is missed that came before this call or comes after it. A wake may be needless.
+ *
+ * A port of prdma's own needs "rx_intr=1". The Rx queues of an embedded port are the application's,
+ * which waits for their interrupts too.
+ *
+ * @param timeout
+ *   Gets the time until the next timer, which is at most an hour; or 0 if there is work now.
+ * @return
+ *   The descriptor, which is always the same for a lane, and is not to be read or closed. Or
+ *   -ENOTSUP for a lane that nothing could wake when a frame comes.
+ */
+PRDMA_API int prdma_net_arm_lane(struct prdma_device *dev, unsigned int lane,
+				 struct timespec *timeout);
+
+/** Ends a sleep, so that frames and posts cost no interrupt or system call while it is polled. */
+PRDMA_API int prdma_net_disarm_lane(struct prdma_device *dev, unsigned int lane);
+
+/** What a flow rule tells a QP's packets by, besides the local address and UDP port 4791. */
+enum prdma_steer_by {
+	PRDMA_STEER_BY_QPN,  /**< The BTH's destination QP. It needs DPDK 23.07. */
+	PRDMA_STEER_BY_PEER, /**< The peer's IP address, and so takes all of that peer's QPs. */
+};
+
+/**
+ * Creates the flow rule that brings a QP's packets to an Rx queue of its embedded port. Name the
+ * queue whose bursts go to prdma_qp_lane(), and no lane need hand them over.
+ *
+ * The QP must have reached RTR. For a UD QP, the rule is for the port's first address.
+ *
+ * @param attr
+ *   The rule's group and priority, with ingress set; or NULL for the first of each. mlx5 matches
+ *   a QP's number only in a group above 0, to which a rule of the application's must jump.
+ * @return
+ *   The rule, which is the caller's to give to rte_flow_destroy(). Or NULL, with the PMD's reason
+ *   in prdma_last_error(): the QP then works as before.
+ */
+PRDMA_API struct rte_flow *prdma_net_steer_qp(struct prdma_qp *qp, enum prdma_steer_by by,
+					      const struct rte_flow_attr *attr, uint16_t rx_queue);
 
 /** The most segments that a posted mbuf may have. */
 #define PRDMA_MAX_MBUF_SEGMENTS 31

@@ -191,7 +191,7 @@ start_ports(struct pipeline *p)
 	const struct options *options = &p->options;
 	uint16_t left = port_find("--left", options->left);
 	uint16_t right = port_find("--right", options->right);
-	int room = RTE_MAX(options->mtu + FRAME_OVERHEAD, RTE_MBUF_DEFAULT_DATAROOM);
+	int room = RTE_MBUF_DEFAULT_DATAROOM;
 
 	if (left == right)
 		errx(EXIT_FAILURE, "--left and --right are both port %u; name two", left);
@@ -201,6 +201,8 @@ start_ports(struct pipeline *p)
 	if (p->via != left && p->via != right)
 		p->inputs[p->input_count++] = (struct input){p->via};
 
+	for (unsigned int i = 0; i < p->input_count; i++)
+		room = RTE_MAX(room, port_mtu(p->inputs[i].port, options->mtu) + FRAME_OVERHEAD);
 	p->pool = rte_pktmbuf_pool_create("pipeline", POOL_MBUFS, POOL_CACHE, 0,
 					  RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(room, 1024),
 					  rte_socket_id());

@@ -23,7 +23,7 @@ static const char help[] =
 	"  --left PORT          a port to forward between, by name or number (default 0)\n"
 	"  --right PORT         the other (default 1)\n"
 	"  --via PORT           that to the collector: either, or a third (default: the right)\n"
-	"  --mtu BYTES          of all the ports (default 1500)\n"
+	"  --mtu BYTES          of all the ports (default: each keeps its own)\n"
 	"  --devargs TEXT       more of prdma's device arguments, such as gateway=192.0.2.254\n"
 	"  --wait               read no other port until the collector has first answered\n"
 	"  --replay             the other ports are captures: read them no faster than the\n"
@@ -86,7 +86,7 @@ compile_filter(struct bpf_program *filter, const char *expression)
 void
 options_parse(struct options *options, int argc, char **argv)
 {
-	const char *collector = NULL, *service = RING_SERVICE, *filter = "", *mtu = "1500";
+	const char *collector = NULL, *service = RING_SERVICE, *filter = "", *mtu = NULL;
 	const char **const texts[] = {
 		['a'] = &options->address, ['c'] = &collector,	   ['s'] = &service,
 		['f'] = &filter,	   ['l'] = &options->left, ['r'] = &options->right,
@@ -121,7 +121,7 @@ options_parse(struct options *options, int argc, char **argv)
 		errx(EXIT_FAILURE, "give --addr and --collector; see --help");
 	if (options->via == NULL)
 		options->via = options->right;
-	options->mtu = parse_number("--mtu", mtu, 576, 9216);
+	options->mtu = mtu != NULL ? parse_number("--mtu", mtu, 576, 9216) : 0;
 	parse_collector(&options->collector, collector, service);
 	compile_filter(&options->filter, filter);
 }

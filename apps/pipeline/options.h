@@ -19,7 +19,7 @@ struct options {
 	const char *devargs;
 	struct sockaddr_storage collector;
 	struct bpf_program filter;
-	uint16_t mtu;
+	uint16_t mtu; /* 0 if each port keeps its own */
 	bool wait;
 	bool replay;
 };

@@ -34,11 +34,20 @@ check(int result, uint16_t id, const char *step)
 		errx(EXIT_FAILURE, "port %u: cannot %s: %s", id, step, rte_strerror(-result));
 }
 
+/* Configuring always sets an MTU, 1500 unless told. On mlx5 that is the kernel interface's too. */
+uint16_t
+port_mtu(uint16_t id, uint16_t mtu)
+{
+	if (mtu == 0)
+		check(rte_eth_dev_get_mtu(id, &mtu), id, "read its MTU");
+	return mtu;
+}
+
 void
 port_start(uint16_t id, uint16_t mtu, struct rte_mempool *pool)
 {
 	uint16_t rx_size = DESCRIPTORS, tx_size = DESCRIPTORS;
-	struct rte_eth_conf conf = {.rxmode.mtu = mtu};
+	struct rte_eth_conf conf = {.rxmode.mtu = port_mtu(id, mtu)};
 	int node = rte_eth_dev_socket_id(id);
 	struct rte_eth_dev_info info;
 

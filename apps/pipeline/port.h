@@ -18,8 +18,9 @@ struct backlog {
 	struct rte_mbuf *pkts[BURST];
 };
 
-/* These two end the program if they fail. */
+/* These three end the program if they fail. An "mtu" of 0 stands for the port's own. */
 uint16_t port_find(const char *option, const char *name);
+uint16_t port_mtu(uint16_t id, uint16_t mtu);
 void port_start(uint16_t id, uint16_t mtu, struct rte_mempool *pool);
 
 /* Returns how many packets the port took. */

@@ -240,8 +240,9 @@ static const struct key keys[] = {
 	{"zero_copy_mr", parse_choice, IN_PORT(zero_copy_mr), WORDS("auto", "on", "off")},
 	{"pool", parse_text, IN_PORT(pool), .most = RTE_MEMPOOL_NAMESIZE},
 	{"mbufs", parse_number, IN_PORT(mbufs), RANGE(0, 1, 1 << 24)},
-	{"rxd", parse_number, IN_PORT(rxd), RANGE(512, 1, 1 << 15)},
+	{"rxd", parse_number, IN_PORT(rxd), RANGE(0, 1, 1 << 15)},
 	{"txd", parse_number, IN_PORT(txd), RANGE(512, 1, 1 << 15)},
+	{"rx_intr", parse_number, IN_PORT(rx_intr), RANGE(0, 0, 1)},
 
 	{"fabric", parse_fabric, AT(ports[0].fabric)},
 	{"serve", parse_fabric, AT(ports[0].serve)},

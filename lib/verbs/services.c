@@ -41,18 +41,21 @@ services_unlock(struct prdma_device *dev)
 }
 
 static void
-be_due_by(struct services *services, uint64_t time)
+be_due_by(struct prdma_device *dev, uint64_t time)
 {
+	struct services *services = &dev->services;
 	uint64_t due = atomic_load(&services->due);
 
 	while (time < due && !atomic_compare_exchange_weak(&services->due, &due, time))
 		;
+	if (time < due && services->wake_pollers != NULL)
+		services->wake_pollers(dev, time);
 }
 
 void
 services_wake(struct prdma_device *dev)
 {
-	be_due_by(&dev->services, 0);
+	be_due_by(dev, 0);
 }
 
 uint64_t
@@ -68,7 +71,7 @@ void
 services_start_timer(struct prdma_device *dev, struct timer *timer, uint64_t delay)
 {
 	timer_start(&dev->services.timers, timer, services_time(dev) + delay);
-	be_due_by(&dev->services, timer->deadline);
+	be_due_by(dev, timer->deadline);
 }
 
 void
@@ -110,7 +113,7 @@ services_run(struct prdma_device *dev, uint64_t now)
 		if (services->poll != NULL)
 			services->poll(dev);
 		timer_set_run(&services->timers, dev, now);
-		be_due_by(services, services->timers.next_due);
+		be_due_by(dev, services->timers.next_due);
 		services->running = false;
 	}
 	pthread_mutex_unlock(&services->lock);

@@ -28,6 +28,8 @@ struct services {
 	bool running;
 	struct timer_set timers; /* whose owner is the device */
 	void (*poll)(struct prdma_device *dev);
+	/* The driver's, if its pollers may sleep: "due" was lowered. Any lock may be held. */
+	void (*wake_pollers)(struct prdma_device *dev, uint64_t due);
 	struct mad_port *mad_ports; /* this and the next are NULL unless they are started */
 	struct cm *cm;
 };

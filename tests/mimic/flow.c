@@ -165,6 +165,8 @@ mimic_steer(const struct mimic *nic, const struct headers *headers)
 	const struct rte_flow *rule = best_rule(nic, 0, headers);
 	bool hashes = nic->conf.rxmode.mq_mode == RTE_ETH_MQ_RX_RSS;
 
+	if (nic->habits.has_own_roce && headers->at[LAYER_BTH] != NULL)
+		return TO_KERNEL;
 	if (rule == NULL && !nic->is_isolated &&
 	    passes_filters(nic, (void *)headers->at[LAYER_ETH]))
 		return hashes ? (int)(hash_of(headers) % nic->queue_count) : 0;
@@ -273,6 +275,8 @@ __wrap_rte_flow_validate(uint16_t id, const struct rte_flow_attr *attr,
 
 	if (mimic_of(id) == NULL)
 		return __real_rte_flow_validate(id, attr, pattern, actions, error);
+	if (mimic_of(id)->habits.refusals & MIMIC_NO_RULES)
+		mimic_note_misuse(mimic_of(id), "a rule was validated, which crashes the PMD");
 	reason = read_rule(mimic_of(id), &rule, attr, pattern, actions);
 	return reason != NULL ? refuse(error, ENOTSUP, reason) : 0;
 }

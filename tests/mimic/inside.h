@@ -40,6 +40,10 @@ struct headers mimic_parse(const struct rte_mbuf *frame);
 int mimic_steer(const struct mimic *nic, const struct headers *headers);
 void mimic_forget_rules(struct mimic *nic);
 
+/* rx_interrupts.c */
+
+void mimic_raise_rx_interrupt(struct mimic *nic, unsigned int queue);
+
 /* queues.c */
 
 int mimic_create_pools(void);

@@ -3,10 +3,11 @@
 
 mimic_wraps = []
 foreach function : [
-        'kernel_interface_with',
+        'kernel_interface_has_roce', 'kernel_interface_with',
         'rte_eth_dev_configure', 'rte_eth_rx_queue_setup', 'rte_eth_tx_queue_setup',
         'rte_eth_dev_get_mtu', 'rte_eth_dev_set_mtu',
         'rte_eth_dev_info_get', 'rte_eth_dev_is_removed', 'rte_eth_link_get_nowait',
+        'rte_eth_dev_rx_intr_ctl_q', 'rte_eth_dev_rx_intr_disable', 'rte_eth_dev_rx_intr_enable',
         'rte_eth_dev_start', 'rte_eth_dev_stop',
         'rte_eth_dev_tx_queue_start', 'rte_eth_dev_tx_queue_stop',
         'rte_eth_macaddr_get', 'rte_eth_dev_mac_addr_add', 'rte_eth_dev_mac_addr_remove',
@@ -18,7 +19,7 @@ endforeach
 
 mimic_dep = declare_dependency(
         link_whole: static_library('mimic',
-                files('events.c', 'flow.c', 'port.c', 'queues.c', 'xstats.c',
+                files('events.c', 'flow.c', 'port.c', 'queues.c', 'rx_interrupts.c', 'xstats.c',
                         '../support/fake_xstats.c'),
                 include_directories: '..',
                 dependencies: prdma_internal_dep.partial_dependency(compile_args: true,
@@ -26,7 +27,8 @@ mimic_dep = declare_dependency(
         include_directories: '..',
         link_args: mimic_wraps)
 
-unit_sources += files('nodes.c', 'test_habits.c')
+unit_sources += files('nodes.c', 'test_habits.c', 'test_pipeline_port.c',
+        '../../apps/pipeline/port.c')
 
 # The suite shares names with the simulator, so it cannot be in the unit program.
 mimic_traffic = executable('mimic-traffic', 'traffic.c',

@@ -15,6 +15,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include <rte_epoll.h>
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 
@@ -40,7 +41,7 @@ enum mimic_refusal {
 	MIMIC_NO_BTH = 1 << 0,	  /* as a ConnectX-5 */
 	MIMIC_NO_GROUPS = 1 << 1, /* as without CAP_SYS_RAWIO: such rules pass validation */
 	MIMIC_NO_RSS_RULES = 1 << 2,
-	MIMIC_NO_RULES = 1 << 3, /* as with dv_flow_en=2 */
+	MIMIC_NO_RULES = 1 << 3, /* as with dv_flow_en=2, where validation crashes */
 	MIMIC_NO_ISOLATION = 1 << 4,
 	MIMIC_NO_MTU_CHANGE = 1 << 5, /* as without CAP_NET_ADMIN */
 };
@@ -56,6 +57,7 @@ struct mimic_habits {
 	bool is_paused;		    /* it takes frames, and sends none */
 	bool keeps_queues_running;  /* as a PMD that cannot stop just one */
 	bool condemns_checksums;    /* mlx5 never says BAD, but other PMDs do, even of IPv6 */
+	bool has_own_roce;	    /* which keeps all RoCE from DPDK */
 	bool kernel_has_addresses;  /* all, on an interface with this port's MAC address */
 	const struct mimic *cabled; /* if set, what is sent while that port is stopped is lost */
 };
@@ -96,6 +98,19 @@ struct mimic_tx_queue {
 	bool is_stopped;
 };
 
+/* Each is the state of an Rx queue's interrupt. */
+enum mimic_interrupt_state {
+	MIMIC_INTERRUPT_IDLE,
+	MIMIC_INTERRUPT_ARMED,	/* for the next frame, whatever the ring holds already */
+	MIMIC_INTERRUPT_RAISED, /* it cannot be armed until disabling has collected the event */
+};
+
+struct mimic_interrupt {
+	enum mimic_interrupt_state state;
+	bool is_added; /* to an epoll set, and only then has it a descriptor */
+	struct rte_epoll_event event;
+};
+
 struct mimic_rx_queue {
 	struct mimic *nic;
 	struct rte_mempool *pool;
@@ -123,6 +138,7 @@ struct mimic {
 	struct rte_eth_fp_ops cable;
 	struct mimic_rx_queue rx[MIMIC_QUEUES];
 	struct mimic_tx_queue tx[MIMIC_QUEUES];
+	struct mimic_interrupt interrupts[MIMIC_QUEUES];
 	void *rx_handles[MIMIC_QUEUES];
 	void *tx_handles[MIMIC_QUEUES];
 	struct rte_flow *rules[MIMIC_MAX_RULES];
@@ -145,6 +161,9 @@ void mimic_unplug(struct mimic *nic);
 
 /* Returns once that thread has done all that was due, and all that this made due at once. */
 void mimic_await_interrupts(void);
+
+/* Lets the NIC send and receive all that it can, with no queue being polled. */
+void mimic_work(struct mimic *nic);
 
 /* How many segments its Tx queues have not freed. */
 unsigned int mimic_held(struct mimic *nic);

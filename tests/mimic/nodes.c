@@ -13,6 +13,7 @@ static const char *const subnets[][2] = {
 };
 
 struct mimic *nic;
+static struct rte_mempool *own_pool; /* if the port is embedded */
 
 void
 mimic_sim_start(void)
@@ -41,11 +42,17 @@ mimic_sim_stop(void)
 	struct node *first = sim.nodes, *end = first + sim.node_count;
 	struct prdma_device *dev = first->dev;
 
+	if (own_pool != NULL)
+		cr_assert_eq(rte_eth_dev_stop(nic->id), 0);
 	if (first->ctx != NULL)
 		cr_assert_eq(prdma_close_device(first->ctx), 0);
 	if (dev != NULL)
 		cr_assert_eq(prdma_net_destroy(dev), 0);
 	mimic_await_interrupts();
+	if (own_pool != NULL) {
+		cr_assert(rte_mempool_full(own_pool));
+		rte_mempool_free(own_pool);
+	}
 	for (struct node *node = first; node < end; node++) {
 		if (mimic_of(node->port) == NULL)
 			continue;
@@ -94,6 +101,35 @@ mimic_make_devices(unsigned int lanes, const char *devargs)
 	sim.nodes->lanes = lanes;
 	sim_make_device(sim.nodes, mimic_devargs(lanes, devargs));
 	sim_add_node(1, with_addresses(2, strstr(devargs, "arp=on") != NULL ? "arp=on" : ""));
+}
+
+static bool
+run_embedded(struct node *node, unsigned int lane)
+{
+	struct rte_mbuf *pkts[LINK_BURST];
+	uint16_t received = rte_eth_rx_burst(node->port, lane, pkts, RTE_DIM(pkts)), count;
+
+	rte_pktmbuf_free_bulk(pkts, prdma_net_input(node->dev, lane, pkts, received));
+	count = prdma_net_output(node->dev, lane, pkts, nic->habits.longest_burst);
+	cr_assert_eq(rte_eth_tx_burst(node->port, lane, pkts, count), count);
+	return received + count != 0;
+}
+
+void
+mimic_embed_devices(unsigned int lanes)
+{
+	const struct rte_eth_conf conf = {.rxmode.mtu = MIMIC_MAX_MTU};
+
+	own_pool = rte_pktmbuf_pool_create("application", 1024 * lanes, 0, 0, 2 * MIMIC_MAX_MTU,
+					   SOCKET_ID_ANY);
+	cr_assert_eq(rte_eth_dev_configure(nic->id, lanes, lanes, &conf), 0);
+	for (unsigned int i = 0; i < lanes; i++) {
+		cr_assert_eq(rte_eth_rx_queue_setup(nic->id, i, 128, 0, NULL, own_pool), 0);
+		cr_assert_eq(rte_eth_tx_queue_setup(nic->id, i, 128, 0, NULL), 0);
+	}
+	cr_assert_eq(rte_eth_dev_start(nic->id), 0);
+	mimic_make_devices(lanes, "embed=1");
+	sim.nodes->run = run_embedded;
 }
 
 void

@@ -33,6 +33,9 @@ void mimic_sim_stop(void);
 const char *mimic_devargs(unsigned int lanes, const char *devargs);
 void mimic_make_devices(unsigned int lanes, const char *devargs);
 
+/* The same, on a port that the test owns. Each lane is given its own queue's bursts. */
+void mimic_embed_devices(unsigned int lanes);
+
 /* Sets "a" and "b" to new endpoints, which are connected. */
 void mimic_connect(unsigned int lane, unsigned int gid);
 

@@ -12,10 +12,11 @@
 #include "ports/ethdev/kernel_interface.h"
 
 enum {
-	INTERFACE_INDEX = 1000,
+	FIRST_INTERFACE = 1000, /* the index of port 0's */
 	FRAME_OVERHEAD = RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN,
 };
 
+WRAPPED(kernel_interface_has_roce);
 WRAPPED(kernel_interface_with);
 WRAPPED(rte_eth_dev_configure);
 WRAPPED(rte_eth_dev_get_mtu);
@@ -98,8 +99,16 @@ __wrap_kernel_interface_with(const struct ip_address *ip, const struct rte_ether
 	for (unsigned int id = 0; id < RTE_DIM(ports); id++)
 		if (ports[id] != NULL && ports[id]->habits.kernel_has_addresses &&
 		    rte_is_same_ether_addr(&ports[id]->mac, mac))
-			return INTERFACE_INDEX;
+			return FIRST_INTERFACE + id;
 	return __real_kernel_interface_with(ip, mac);
+}
+
+bool
+__wrap_kernel_interface_has_roce(unsigned int index)
+{
+	const struct mimic *nic = mimic_of(index - FIRST_INTERFACE);
+
+	return nic != NULL ? nic->habits.has_own_roce : __real_kernel_interface_has_roce(index);
 }
 
 int
@@ -113,7 +122,8 @@ __wrap_rte_eth_dev_info_get(uint16_t id, struct rte_eth_dev_info *info)
 		return ret;
 	/* Not mlx5's, so that nothing can be chosen by that name. */
 	info->driver_name = "net_mimic";
-	info->if_index = INTERFACE_INDEX;
+	info->if_index = FIRST_INTERFACE + id;
+	info->speed_capa = RTE_ETH_LINK_SPEED_100G;
 	info->dev_flags = &flags;
 	info->max_mtu = MIMIC_MAX_MTU;
 	info->max_rx_pktlen = MIMIC_MAX_MTU + FRAME_OVERHEAD;
@@ -235,6 +245,10 @@ __wrap_rte_eth_dev_stop(uint16_t id)
 	if (!rte_eth_dev_is_valid_port(id))
 		mimic_note_misuse(nic, "it was stopped after it had been closed");
 	if (atomic_exchange(&nic->is_started, false)) {
+		for (unsigned int i = 0; i < nic->queue_count; i++)
+			if (nic->interrupts[i].is_added)
+				mimic_note_misuse(nic,
+						  "it was stopped with an Rx interrupt in use");
 		mimic_forget_rules(nic);
 		mimic_stop_queues(nic);
 	}

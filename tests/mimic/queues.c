@@ -284,6 +284,7 @@ take_frame(struct mimic *nic, struct rte_mbuf *frame)
 		nic->counts.external += attach_stride(mbuf);
 	memcpy(rte_pktmbuf_append(mbuf, frame->data_len), rte_pktmbuf_mtod(frame, void *),
 	       frame->data_len);
+	mimic_raise_rx_interrupt(nic, queue);
 	nic->counts.to_queue[queue]++;
 	nic->counts.received++;
 	nic->counts.received_bytes += frame->data_len;
@@ -313,6 +314,17 @@ work(struct mimic *nic)
 				break;
 		listen_to_cable(nic, i);
 	}
+}
+
+void
+mimic_work(struct mimic *nic)
+{
+	pthread_mutex_lock(&nic->lock);
+	work(nic);
+	for (unsigned int i = 0; i < nic->queue_count; i++)
+		while (listen_to_cable(nic, i) != 0)
+			continue;
+	pthread_mutex_unlock(&nic->lock);
 }
 
 static uint16_t

@@ -112,7 +112,7 @@ lane_next_due(struct lane *lane)
 	    lane->tx_count != 0 || lane->link->has_backlog)
 		return 0;
 	due = RTE_MIN(lane->timers.next_due, link_due(lane->link));
-	if (lane->link->traits & LINK_MUST_BE_POLLED) {
+	if ((lane->link->traits & LINK_MUST_BE_POLLED) && lane->sleeper == NULL) {
 		uint64_t nap =
 			RTE_MAX((lane->now - lane->last_busy) / QUIET_TIME_PER_NAP, SHORTEST_NAP);
 

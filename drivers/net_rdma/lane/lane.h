@@ -66,7 +66,8 @@ struct lane {
 	unsigned int tx_bytes;
 	unsigned int staged_count;
 	struct fair_lock *borrowed;
-	uint64_t starved_since; /* 0 unless the link refused the last buffer asked of it */
+	struct sleeper *sleeper; /* while it is armed */
+	uint64_t starved_since;	 /* 0 unless the link refused the last buffer asked of it */
 	uint64_t first_poll;
 	uint64_t last_busy;
 	uint64_t distance_check_at;	/* in polls */
@@ -153,6 +154,9 @@ int lane_finish_poll(struct lane *lane, unsigned int received);
 /* hub.c */
 void hub_note_work(struct lane *lane);
 
+/* sleeper.c */
+__rte_cold void lane_wake_sleeper(struct lane *lane);
+
 static inline void
 lane_lock(struct lane *lane)
 {
@@ -170,6 +174,8 @@ lane_unlock(struct lane *lane)
 	}
 	if (unlikely(lane->hub != NULL))
 		hub_note_work(lane);
+	if (unlikely(lane->sleeper != NULL))
+		lane_wake_sleeper(lane);
 	fair_unlock(&lane->lock);
 }
 

@@ -45,8 +45,9 @@ struct port_config {
 	uint32_t zero_copy_mr; /* enum loan_policy */
 	char pool[RTE_MEMPOOL_NAMESIZE];
 	uint32_t mbufs; /* 0 to work it out */
-	uint32_t rxd;
+	uint32_t rxd;	/* the same */
 	uint32_t txd;
+	uint32_t rx_intr;
 
 	/* The fabric that it is, or that it serves. */
 	char fabric[NET_FABRIC_NAME_SIZE];

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "ports/ethdev/ethdev.h"
+#include "ports/ethdev/kernel_interface.h"
 #include "ports/ethdev/pool.h"
 
 enum {
@@ -94,7 +95,10 @@ start_once(struct ethdev_port *port)
 	int ret = rte_eth_dev_start(port->id);
 
 	if (ret != 0)
-		return ethdev_refuse(port, ret, "start it", "see the PMD's log");
+		return ethdev_refuse(port, ret, "start it",
+				     port->config->rx_intr ?
+					     "see the PMD's log, and try without rx_intr" :
+					     "see the PMD's log");
 	port->started = true;
 	if (!port->steering.isolated)
 		ret = open_filters(port);
@@ -116,6 +120,8 @@ ethdev_start(struct ethdev_port *port)
 		if (ret == 0)
 			ret = start_once(port);
 	}
+	if (ret == 0)
+		ret = sleep_add_interrupts(port);
 	if (ret != 0)
 		ethdev_stop(port);
 	/* A stopped port is told of no removal. */
@@ -132,11 +138,23 @@ ethdev_stop(struct ethdev_port *port)
 	if (!port->started)
 		return;
 	port->started = false;
+	sleep_remove_interrupts(port);
 	steering_remove(port);
 	close_filters(port);
 	ret = rte_eth_dev_stop(port->id);
 	if (ret != 0)
 		PRDMA_LOG(WARNING, "port %s did not stop: %s", port->name, rte_strerror(-ret));
+}
+
+static void
+warn_of_hardware_roce(const struct ethdev_port *port, const struct rte_eth_dev_info *info)
+{
+	if (info->if_index != 0 && kernel_interface_has_roce(info->if_index))
+		PRDMA_LOG(
+			WARNING,
+			"port %s: the NIC's own RoCE is on, and may keep UDP port 4791 from DPDK: "
+			"\"prdma doctor\" gives the commands that turn it off",
+			port->name);
 }
 
 static int
@@ -154,8 +172,11 @@ take_over(struct ethdev_port *port)
 	ret = ethdev_plan(port, &info);
 	for (unsigned int i = 0; i < port->link_count && ret == 0; i++)
 		ret = ethdev_link_init(&port->links[i], port);
+	if (ret == 0)
+		ret = sleep_open(port);
 	if (ret != 0)
 		return ret;
+	warn_of_hardware_roce(port, &info);
 	ethdev_share_offloads(port);
 	choose_mac(port);
 	if (port->config->embed)
@@ -238,6 +259,7 @@ ethdev_free(struct ethdev_port *port)
 		mailbox_fini(&port->links[i].inbox);
 		mailbox_fini(&port->links[i].arrivals);
 	}
+	sleep_free(port);
 	xstats_fini(&port->xstats);
 	pthread_mutex_destroy(&port->hooks_lock);
 	prdma_mem_free(port);

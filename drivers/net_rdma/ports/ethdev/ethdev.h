@@ -14,6 +14,7 @@
 
 #include "link/link.h"
 #include "ports/ethdev/mailbox.h"
+#include "ports/ethdev/sleep.h"
 #include "ports/ethdev/steering.h"
 #include "ports/ethdev/xstats.h"
 #include "ports/port.h"
@@ -59,6 +60,7 @@ struct ethdev_link {
 
 	struct mailbox inbox;	 /* from other lanes, and from this port to itself */
 	struct mailbox arrivals; /* from the application, if the port is embedded */
+	struct link_sleep sleep;
 } __rte_cache_aligned;
 
 /* It only ever moves down this list. */

@@ -2,12 +2,16 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netpacket/packet.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "ports/ethdev/kernel_interface.h"
+
+const char *kernel_interface_directory = "/sys/class/net";
 
 static bool
 is_entry_for(const struct ifaddrs *entry, const struct ip_address *ip)
@@ -54,4 +58,21 @@ kernel_interface_with(const struct ip_address *ip, const struct rte_ether_addr *
 	}
 	freeifaddrs(list);
 	return found;
+}
+
+/* With its RoCE off, mlx5 keeps an RDMA device for raw Ethernet queues, but that has no GIDs. */
+bool
+kernel_interface_has_roce(unsigned int index)
+{
+	char name[IF_NAMESIZE], pattern[PATH_MAX];
+	glob_t found;
+
+	if (if_indextoname(index, name) == NULL)
+		return false;
+	snprintf(pattern, sizeof(pattern), "%s/%s/device/infiniband/*/ports/*/gids/0",
+		 kernel_interface_directory, name);
+	if (glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
+		return false;
+	globfree(&found);
+	return true;
 }

@@ -15,4 +15,10 @@
  */
 unsigned int kernel_interface_with(const struct ip_address *ip, const struct rte_ether_addr *mac);
 
+/* Where sysfs has the interfaces. */
+extern const char *kernel_interface_directory;
+
+/* Whether the NIC beneath an interface is an RDMA device that speaks RoCE now. */
+bool kernel_interface_has_roce(unsigned int index);
+
 #endif /* NET_RDMA_PORTS_ETHDEV_KERNEL_INTERFACE_H */

@@ -32,15 +32,27 @@ mailbox_fini(struct mailbox *box)
 	prdma_mem_free(box->ring);
 }
 
+void
+mailbox_set_sleeper(struct mailbox *box, struct sleeper *sleeper)
+{
+	fair_lock(&box->producers);
+	box->sleeper = sleeper;
+	fair_unlock(&box->producers);
+}
+
 unsigned int
 mailbox_put(struct mailbox *box, struct rte_mbuf **mbufs, unsigned int count)
 {
+	struct sleeper *sleeper;
 	unsigned int taken = 0;
 
 	fair_lock(&box->producers);
 	if (likely(!box->closed))
 		taken = rte_ring_sp_enqueue_burst(box->ring, (void **)mbufs, count, NULL);
+	sleeper = box->sleeper;
 	fair_unlock(&box->producers);
+	if (unlikely(sleeper != NULL))
+		sleeper_wake_by(sleeper, 0);
 	if (unlikely(taken != count))
 		rte_pktmbuf_free_bulk(mbufs + taken, count - taken);
 	return count - taken;

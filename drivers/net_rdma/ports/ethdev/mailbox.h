@@ -13,6 +13,7 @@
 #include <rte_ring.h>
 
 #include "base/fair_lock.h"
+#include "lane/sleeper.h"
 
 struct mailbox {
 	struct rte_ring *ring;
@@ -20,6 +21,7 @@ struct mailbox {
 	/* The ring's own producers wait for each other with no ordering, and never yield. */
 	alignas(RTE_CACHE_LINE_SIZE) struct fair_lock producers;
 	bool closed;
+	struct sleeper *sleeper;
 };
 
 int mailbox_init(struct mailbox *box, unsigned int size, int numa_node);
@@ -27,6 +29,9 @@ int mailbox_init(struct mailbox *box, unsigned int size, int numa_node);
 /* Frees what is in it, and from now on whatever is put in. */
 void mailbox_close(struct mailbox *box);
 void mailbox_fini(struct mailbox *box);
+
+/* What is put in from now on wakes this sleeper, which may be NULL. */
+void mailbox_set_sleeper(struct mailbox *box, struct sleeper *sleeper);
 
 /* Returns how many found no room, and were freed. */
 unsigned int mailbox_put(struct mailbox *box, struct rte_mbuf **mbufs, unsigned int count);

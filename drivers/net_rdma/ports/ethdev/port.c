@@ -46,6 +46,9 @@ ethdev_port_check(struct port_config *port, const struct transport_config *trans
 	if (port->embed && port->isolate == ISOLATE_ON)
 		return REFUSE(EINVAL, "devargs: an embedded port's flow rules are the "
 				      "application's: leave out isolate");
+	if (port->embed && port->rx_intr)
+		return REFUSE(EINVAL, "devargs: an embedded port's Rx interrupts are the "
+				      "application's: leave out rx_intr");
 	if (port->pool[0] != '\0' && port->mbufs != 0)
 		return REFUSE(EINVAL, "devargs: pool=%s has its own size: leave out mbufs",
 			      port->pool);
@@ -75,6 +78,7 @@ lend_queues(struct net_port *port, bool lent)
 					    NULL;
 	port->base.steering_mask = ethdev->steering.qpn_mask;
 	transport_unlock_lanes(port->base.transport);
+	sleep_wake_all(ethdev);
 }
 
 int
@@ -130,6 +134,7 @@ ethdev_port_describe(struct net_port *owner, struct prdma_link_status *status)
 		{"isolated", port->steering.isolated},
 		{"rss", port->steering.spread == SPREAD_BY_HASH},
 		{"qp-steering", port->steering.spread == SPREAD_BY_QP},
+		{"rx-interrupt", port->config->rx_intr},
 		{"rx-checksum", link->rx_verdicts & RTE_MBUF_F_RX_IP_CKSUM_MASK},
 		{"tx-checksum", link->tx_offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM},
 		{"vlan-strip", port->conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_VLAN_STRIP},
@@ -224,6 +229,7 @@ ethdev_port_close(struct net_port *port)
 		ethdev_link_close(&ethdev->links[i]);
 	port->base.netif.resolver = NULL;
 	transport_unlock_lanes(port->base.transport);
+	sleep_wake_all(ethdev);
 	if (ethdev->kernel_neighbours != NULL)
 		kernel_neighbours_close(ethdev->kernel_neighbours);
 	ethdev_close(ethdev);

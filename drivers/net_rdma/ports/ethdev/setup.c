@@ -14,6 +14,9 @@ enum {
 	MBUFS_PER_LINK = ETHDEV_BACKLOG + 2 * LINK_BURST,
 	/* For mempool caches, and for PMDs such as AF_XDP that keep more than their descriptors. */
 	DEFAULT_SPARE_MBUFS = 3072,
+	DEFAULT_RXD = 512,
+	/* 2 MiB at a path MTU of 1024, which a link of 100 Gb/s brings in 0.18 ms. */
+	DEFAULT_RXD_OF_FAST_NIC = 2048,
 	/* Headers, payload and trailer. */
 	LEAST_SEGMENTS = 3,
 	TRAILER_ROOM = 8,
@@ -116,6 +119,7 @@ plan_our_port(struct ethdev_port *port, const struct rte_eth_dev_info *info)
 	/* With it the state of the link is cached, and a lane can afford to look. */
 	conf->intr_conf.lsc = (*info->dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
 	conf->intr_conf.rmv = (*info->dev_flags & RTE_ETH_DEV_INTR_RMV) != 0;
+	conf->intr_conf.rxq = port->config->rx_intr;
 	choose_offloads(port, info);
 	ret = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &port->rxd, &port->txd);
 	return ret != 0 ? ethdev_refuse(port, ret, "size its queues", "change rxd or txd") : 0;
@@ -214,13 +218,26 @@ create_pieces(struct ethdev_port *port, const struct rte_eth_dev_info *info)
 	return port->pieces != NULL ? 0 : -rte_errno;
 }
 
+/*
+ * An RDMA NIC sends a whole message at the link's speed, with no window that heeds our ring. A pool
+ * that the user has sized may have no room for the longer one.
+ */
+static uint16_t
+default_rxd(const struct port_config *config, const struct rte_eth_dev_info *info)
+{
+	bool is_fast = info->speed_capa >= RTE_ETH_LINK_SPEED_25G;
+
+	return is_fast && config->mbufs == 0 && config->pool[0] == '\0' ? DEFAULT_RXD_OF_FAST_NIC :
+									  DEFAULT_RXD;
+}
+
 int
 ethdev_plan(struct ethdev_port *port, const struct rte_eth_dev_info *info)
 {
 	const struct port_config *config = port->config;
 	int ret = choose_mtu(port, info);
 
-	port->rxd = config->rxd;
+	port->rxd = config->rxd != 0 ? config->rxd : default_rxd(config, info);
 	port->txd = config->txd;
 	if (ret == 0)
 		ret = config->embed ? learn_embedded_port(port, info) : plan_our_port(port, info);

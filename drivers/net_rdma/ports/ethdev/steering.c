@@ -4,7 +4,7 @@
 
 #include "base/compat.h"
 #include "base/log.h"
-#include "ports/ethdev/ethdev.h"
+#include "ports/ethdev/embed.h"
 #include "ports/ethdev/kernel_interface.h"
 #include "wire/packet.h"
 
@@ -26,6 +26,7 @@ struct match {
 	uint16_t vlan;
 	uint32_t qpn;
 	uint32_t qpn_mask;
+	const struct ip_address *source; /* NULL for any */
 };
 
 union ip_item {
@@ -81,9 +82,6 @@ steering_begin_isolation(struct ethdev_port *port, const struct rte_eth_dev_info
 			  "port %s: its unicast traffic now bypasses the kernel; to share it, "
 			  "give %s to its interface, and leave out mac",
 			  port->name, IP_TEXT(&unknown->ip));
-	PRDMA_LOG(NOTICE,
-		  "port %s: if no RoCE arrives, the NIC may be keeping it: run prdma doctor",
-		  port->name);
 	return 0;
 }
 
@@ -100,15 +98,18 @@ steering_end_isolation(struct ethdev_port *port)
 }
 
 static union ip_item
-ip_item(const struct ip_address *ip, bool ipv4)
+ip_item(const struct ip_address *source, const struct ip_address *destination, bool ipv4)
 {
 	union ip_item item;
 
 	memset(&item, 0, sizeof(item));
-	if (ipv4)
-		item.ipv4.hdr.dst_addr = ip_to_ipv4(ip);
-	else
-		memcpy(&item.ipv6.hdr.dst_addr, ip, sizeof(*ip));
+	if (ipv4) {
+		item.ipv4.hdr.src_addr = ip_to_ipv4(source);
+		item.ipv4.hdr.dst_addr = ip_to_ipv4(destination);
+	} else {
+		memcpy(&item.ipv6.hdr.src_addr, source, sizeof(*source));
+		memcpy(&item.ipv6.hdr.dst_addr, destination, sizeof(*destination));
+	}
 	return item;
 }
 
@@ -128,16 +129,20 @@ prefix_mask(unsigned int bits)
 	return mask;
 }
 
-/* Returns false, with the PMD's reason in "error", if the rule is refused. */
-static bool
-add_rule(struct ethdev_port *port, uint32_t group, enum priority priority,
-	 const struct match *match, struct rte_flow_action action, struct rte_flow_error *error)
+/* Creating a rule validates it. Under dv_flow_en=2, mlx5 of 22.11 crashes in rte_flow_validate().
+ */
+static struct rte_flow *
+create_rule(const struct ethdev_port *port, const struct rte_flow_attr *attr,
+	    const struct match *match, struct rte_flow_action action, struct rte_flow_error *error)
 {
-	const struct rte_flow_attr attr = {.group = group, .priority = priority, .ingress = 1};
 	const struct rte_flow_action actions[] = {action, {RTE_FLOW_ACTION_TYPE_END}};
 	const struct ip_address prefix = prefix_mask(match->prefix_len);
 	const bool ipv4 = ip_is_ipv4(&match->ip);
-	const union ip_item ip = ip_item(&match->ip, ipv4), ip_mask = ip_item(&prefix, ipv4);
+	const struct ip_address source_mask =
+		prefix_mask(match->source != NULL ? IP_ADDRESS_BITS : 0);
+	const union ip_item ip =
+		ip_item(match->source != NULL ? match->source : &source_mask, &match->ip, ipv4);
+	const union ip_item ip_mask = ip_item(&source_mask, &prefix, ipv4);
 	const struct rte_flow_item_vlan vlan = {.hdr.vlan_tci = rte_cpu_to_be_16(match->vlan)},
 					vlan_mask = {.hdr.vlan_tci = RTE_BE16(VLAN_ID_MASK)};
 	const struct rte_flow_item_udp udp = {.hdr.dst_port = RTE_BE16(ROCE_UDP_PORT)},
@@ -154,10 +159,18 @@ add_rule(struct ethdev_port *port, uint32_t group, enum priority priority,
 		 &bth_mask},
 		{RTE_FLOW_ITEM_TYPE_END},
 	};
-	struct rte_flow *rule = NULL;
 
-	if (rte_flow_validate(port->id, &attr, pattern, actions, error) == 0)
-		rule = rte_flow_create(port->id, &attr, pattern, actions, error);
+	return rte_flow_create(port->id, attr, pattern, actions, error);
+}
+
+/* Returns false, with the PMD's reason in "error", if the rule is refused. */
+static bool
+add_rule(struct ethdev_port *port, uint32_t group, enum priority priority,
+	 const struct match *match, struct rte_flow_action action, struct rte_flow_error *error)
+{
+	const struct rte_flow_attr attr = {.group = group, .priority = priority, .ingress = 1};
+	struct rte_flow *rule = create_rule(port, &attr, match, action, error);
+
 	if (rule != NULL)
 		port->steering.rules[port->steering.count++] = rule;
 	return rule != NULL;
@@ -306,4 +319,81 @@ steering_remove(struct ethdev_port *port)
 
 	while (steering->count != 0)
 		rte_flow_destroy(port->id, steering->rules[--steering->count], &error);
+}
+
+/* "peer" is room for what the match refers to. */
+static int
+match_qp(struct prdma_qp *qp, const struct ibv_qp_attr *attr, enum prdma_steer_by by,
+	 struct match *match, struct ip_address *peer)
+{
+	struct netif *netif = &transport_port_of(qp->obj.dev, attr->port_num)->netif;
+	const char *name = qp->obj.dev->name;
+	const struct local_address *ours;
+
+	netif_lock(netif);
+	ours = address_table_at(&netif->addresses, attr->ah_attr.grh.sgid_index);
+	*match = (struct match){ours->ip, IP_ADDRESS_BITS, ours->vlan};
+	netif_unlock(netif);
+
+	switch (by) {
+	case PRDMA_STEER_BY_QPN:
+		if (steering_bth_item == RTE_FLOW_ITEM_TYPE_END)
+			return REFUSE(ENOTSUP,
+				      "%s: a rule matches a QP's number only from DPDK 23.07 on: "
+				      "use PRDMA_STEER_BY_PEER",
+				      name);
+		match->qpn = qp->ibv.qp_num;
+		match->qpn_mask = QPN_MASK;
+		return 0;
+	case PRDMA_STEER_BY_PEER:
+		if (qp->ibv.qp_type == IBV_QPT_UD)
+			return REFUSE(EINVAL, "%s: QP %u is UD, and has no one peer to steer by",
+				      name, qp->ibv.qp_num);
+		*peer = ip_from_bytes(attr->ah_attr.grh.dgid.raw);
+		match->source = peer;
+		return 0;
+	}
+	return REFUSE(EINVAL, "%s: %d is no enum prdma_steer_by", name, by);
+}
+
+struct rte_flow *
+prdma_net_steer_qp(struct prdma_qp *qp, enum prdma_steer_by by, const struct rte_flow_attr *attr,
+		   uint16_t rx_queue)
+{
+	static const struct rte_flow_attr root = {.ingress = 1};
+	const struct rte_flow_action_queue queue = {.index = rx_queue};
+	struct rte_flow_error error = {0};
+	const struct ethdev_port *port;
+	struct ibv_qp_attr qp_attr;
+	struct ip_address peer;
+	struct rte_flow *rule;
+	struct match match;
+	const char *name;
+	int ret = prdma_query_qp(qp, &qp_attr);
+
+	if (ret == 0)
+		ret = net_check_device(qp->obj.dev);
+	if (ret != 0)
+		return null_with_errno(ret);
+	name = qp->obj.dev->name;
+	if (qp_attr.qp_state < IBV_QPS_RTR || qp_attr.qp_state == IBV_QPS_ERR)
+		return REFUSE_NULL(EINVAL, "%s: QP %u receives nothing: take it to RTR first", name,
+				   qp->ibv.qp_num);
+	if (!net_port_of(qp->obj.dev, qp_attr.port_num)->config->embed)
+		return REFUSE_NULL(EINVAL, "%s: port %u is not embedded, so prdma steers its QPs",
+				   name, qp_attr.port_num);
+	port = net_port_of(qp->obj.dev, qp_attr.port_num)->state;
+	if (port->presence != ETHDEV_PRESENT || atomic_load(&port->owner->base.gone))
+		return REFUSE_NULL(ENODEV, "%s: port %u has gone", name, qp_attr.port_num);
+	ret = match_qp(qp, &qp_attr, by, &match, &peer);
+	if (ret != 0)
+		return null_with_errno(ret);
+	rule = create_rule(port, attr != NULL ? attr : &root, &match,
+			   (struct rte_flow_action){RTE_FLOW_ACTION_TYPE_QUEUE, &queue}, &error);
+	if (rule != NULL)
+		return rule;
+	ret = rte_errno;
+	return REFUSE_NULL(ret, "port %s refuses the rule for QP %u: %s", port->name,
+			   qp->ibv.qp_num,
+			   error.message != NULL ? error.message : rte_strerror(ret));
 }
