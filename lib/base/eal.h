@@ -12,12 +12,19 @@
 
 #include <stdbool.h>
 
+#include <rte_eal.h>
 #include <rte_lcore.h>
 
 static inline bool
 eal_is_running(void)
 {
 	return rte_lcore_count() != 0;
+}
+
+static inline bool
+eal_is_secondary(void)
+{
+	return eal_is_running() && rte_eal_process_type() == RTE_PROC_SECONDARY;
 }
 
 uint64_t eal_tsc_hz(void);

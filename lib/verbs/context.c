@@ -61,6 +61,8 @@ prdma_close_device(struct prdma_context *ctx)
 {
 	if (ctx == NULL)
 		return REFUSE_MISSING("ctx");
+	if (prdma_check_process(ctx->obj.dev) != 0)
+		return -EINVAL;
 
 	/* A QP left behind would go on letting its peer write to the program's memory. */
 	if (atomic_load(&ctx->obj.users) != 0) {

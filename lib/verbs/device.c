@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <numa.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <rte_branch_prediction.h>
 
@@ -38,6 +39,8 @@ static const struct {
 	OPERATION(COUNTER, counter_read),
 };
 /* clang-format on */
+
+_Atomic pid_t prdma_local_creator;
 
 static bool
 has_type(const struct prdma_device *dev, enum prdma_res_type type)
@@ -93,6 +96,8 @@ prdma_device_alloc(size_t size, int numa_node, const struct prdma_driver_ops *op
 	if (dev == NULL)
 		return NULL;
 
+	atomic_compare_exchange_strong(&prdma_local_creator, &(pid_t){0}, getpid());
+	dev->creator = prdma_local_creator;
 	dev->ops = *ops;
 	dev->lanes = 1;
 	services_init(&dev->services);
@@ -164,8 +169,22 @@ prdma_lane_count(const struct prdma_device *dev)
 }
 
 int
+prdma_check_process(const struct prdma_device *dev)
+{
+	if (unlikely(!prdma_is_local(dev)))
+		return REFUSE(
+			EINVAL,
+			"%s belongs to process %d, and a DPDK secondary process cannot share a "
+			"device: pass the data to that process in a ring",
+			dev->name, dev->creator);
+	return 0;
+}
+
+int
 prdma_check_lane(const struct prdma_device *dev, unsigned int lane)
 {
+	if (prdma_check_process(dev) != 0)
+		return -EINVAL;
 	if (unlikely(lane >= dev->lanes))
 		return REFUSE(EINVAL, "%s: there is no lane %u; the last is %u", dev->name, lane,
 			      dev->lanes - 1);
@@ -185,6 +204,8 @@ prdma_poll_lane(struct prdma_device *dev, unsigned int lane)
 int
 prdma_check_port(const struct prdma_device *dev, unsigned int port)
 {
+	if (prdma_check_process(dev) != 0)
+		return -EINVAL;
 	if (port < 1 || port > dev->attr.phys_port_cnt)
 		return REFUSE(EINVAL, "%s: there is no port %u; ports are numbered from 1 to %u",
 			      dev->name, port, dev->attr.phys_port_cnt);

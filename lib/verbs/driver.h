@@ -376,6 +376,7 @@ struct prdma_device {
 	unsigned int mr_access;	 /* the flags that regions may have */
 	bool serves_fixed_peers; /* it has chosen numbers and keys, and every enum prdma_receives */
 	int numa_node;
+	pid_t creator;	    /* see prdma_is_local() */
 	uint64_t busy_poll; /* the ns for which an unmodified program looks before it sleeps */
 	struct progress *progress;
 	/* A progress thread sets it. A driver may clear it, and then sets it for each poll it
@@ -458,7 +459,23 @@ prdma_tag_id(const struct prdma_device *dev, uint32_t id)
 	return dev->mad.tag != 0 ? (uint32_t)dev->mad.tag << 24 | (id & 0xffffff) : id;
 }
 
-/* 0, or a refusal if the device has no such port, or lane. */
+/* The creator of this process's devices; 0 before the first. A forked child keeps it. */
+extern _Atomic pid_t prdma_local_creator __attribute__((visibility("hidden")));
+
+/*
+ * A DPDK secondary process can see the primary's devices in the EAL's heap, but not the code, the
+ * queues and the descriptors that they refer to.
+ */
+static inline bool
+prdma_is_local(const struct prdma_device *dev)
+{
+	return dev->creator == atomic_load_explicit(&prdma_local_creator, memory_order_relaxed);
+}
+
+/* 0, or a refusal if the device is another process's. */
+int prdma_check_process(const struct prdma_device *dev);
+
+/* The same, and also if the device has no such port, or lane. */
 int prdma_check_port(const struct prdma_device *dev, unsigned int port);
 int prdma_check_lane(const struct prdma_device *dev, unsigned int lane);
 

@@ -55,6 +55,8 @@ object_alloc(struct prdma_device *dev, struct prdma_context *ctx, enum prdma_res
 							dev->ops.object_size[type];
 	struct prdma_object *obj;
 
+	if (prdma_check_process(dev) != 0)
+		return NULL;
 	if (size == 0)
 		return REFUSE_NULL(EOPNOTSUPP, "%s: its driver has no %s objects", dev->name, kind);
 	if (!atomic_load(&dev->registered))
@@ -119,6 +121,8 @@ check_sibling(const struct prdma_context *ctx, const void *other, const char *fi
 int
 object_lock(struct prdma_object *obj)
 {
+	if (prdma_check_process(obj->dev) != 0)
+		return -EINVAL;
 	if (!restrack_lock_live(&obj->res))
 		return REFUSE(ENOENT, "%s: %s %u is already destroyed", obj->dev->name,
 			      object_kinds[obj->type]->name, obj->res.id);
@@ -197,6 +201,8 @@ object_destroy(struct prdma_object *obj)
 	struct prdma_device *dev = obj->dev;
 	int ret;
 
+	if (prdma_check_process(dev) != 0)
+		return -EINVAL;
 	if (!object_kinds[obj->type]->of_services)
 		return destroy(obj);
 	/* Its context keeps the device, and so the lock, alive. */

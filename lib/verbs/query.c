@@ -23,6 +23,8 @@ prdma_query_device_ex(struct prdma_device *dev, struct ibv_device_attr_ex *attr,
 
 	if (dev == NULL || attr == NULL)
 		return REFUSE_MISSING("dev or attr");
+	if (prdma_check_process(dev) != 0)
+		return -EINVAL;
 	whole.orig_attr = dev->attr;
 	whole.device_cap_flags_ex = dev->attr.device_cap_flags;
 	whole.phys_port_cnt_ex = dev->attr.phys_port_cnt;
@@ -38,6 +40,8 @@ prdma_query_clock(struct prdma_device *dev, uint64_t *ns)
 {
 	if (dev == NULL || ns == NULL)
 		return REFUSE_MISSING("dev or ns");
+	if (prdma_check_process(dev) != 0)
+		return -EINVAL;
 	if (dev->ops.query_clock == NULL)
 		return REFUSE_UNSUPPORTED(dev);
 	return dev->ops.query_clock(dev, ns);

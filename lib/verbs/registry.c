@@ -10,6 +10,7 @@
 #include <rte_memory.h>
 #include <rte_string_fns.h>
 
+#include "base/eal.h"
 #include "verbs/core.h"
 #include "verbs/port_stats.h"
 
@@ -69,6 +70,12 @@ prdma_get_device(const char *name)
 	if (dev != NULL)
 		device_get(dev);
 	pthread_mutex_unlock(&lookup_lock);
+	if (dev == NULL && eal_is_secondary())
+		return REFUSE_NULL(
+			ENODEV,
+			"there is no device named \"%s\" in this DPDK secondary process, "
+			"which cannot share the primary's",
+			name);
 	if (dev == NULL)
 		return REFUSE_NULL(ENODEV, "there is no device named \"%s\"", name);
 	return dev;

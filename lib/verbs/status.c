@@ -97,6 +97,8 @@ prdma_query_qp_status(struct prdma_qp *qp, struct prdma_qp_status *status, size_
 
 	if (qp == NULL || status == NULL)
 		return REFUSE_MISSING("qp or status");
+	if (prdma_check_process(qp->obj.dev) != 0)
+		return -EINVAL;
 	if (qp->obj.dev->ops.query_qp_status == NULL)
 		return REFUSE_UNSUPPORTED(qp->obj.dev);
 	qp->obj.dev->ops.query_qp_status(qp, &whole);

@@ -18,6 +18,9 @@ if mpi.found()
 endif
 programs += executable('sink', 'sink.c', dependencies: [app_common_dep, prdma_dep])
 programs += executable('scene', 'scene.c', dependencies: [app_common_dep, prdma_dep])
+foreach name : ['secondary', 'sleeper']
+    programs += executable(name, name + '.c', dependencies: [app_common_dep, prdma_dep, threads])
+endforeach
 preload_users += executable('cm_user', 'cm_user.c',
         dependencies: [dependency('librdmacm'), dependency('libibverbs'), threads])
 foreach name : ['cm_crowd', 'cm_rules', 'idler']
@@ -94,6 +97,8 @@ foreach name, suite : {
         'run_verbs': 'preload',
         'run_verbs_tools': 'verbs',
         'run_watching': 'verbs',
+        'secondary': 'programs',
+        'sleep': 'netns',
         'stress': 'stress',
         'top': 'programs',
         'why': 'programs',

@@ -159,6 +159,8 @@ port_remove_tap(struct prdma_device *core, uint8_t number, prdma_tap_t show, voi
 int
 net_check_device(const struct prdma_device *core)
 {
+	if (core != NULL && prdma_check_process(core) != 0)
+		return -EINVAL;
 	if (!net_is_our_device(core))
 		return REFUSE(EINVAL, "%s is not a net_rdma device",
 			      core != NULL ? core->name : "NULL");

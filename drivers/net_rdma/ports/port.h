@@ -106,7 +106,7 @@ port_core(const struct net_port *port)
 static inline bool
 net_is_our_device(const struct prdma_device *core)
 {
-	return core != NULL && core->ops.add_tap == port_add_tap;
+	return core != NULL && core->ops.add_tap == port_add_tap && prdma_is_local(core);
 }
 
 int net_check_device(const struct prdma_device *core);

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/eal.h"
 #include "base/log.h"
 #include "ports/ethdev/ethdev.h"
 
@@ -52,6 +53,13 @@ ethdev_find(const char *name, uint16_t *id, int *numa_node)
 	char *end;
 	unsigned long number = strtoul(name, &end, 10);
 
+	/* Only the primary may configure a port, and only it knows which ports have a device. */
+	if (eal_is_secondary())
+		return REFUSE(
+			ENOTSUP,
+			"port %s belongs to the primary process, and this is a DPDK secondary "
+			"process: make the device there",
+			name);
 	if (isdigit((unsigned char)name[0]) && *end == '\0') {
 		if (number >= RTE_MAX_ETHPORTS || !rte_eth_dev_is_valid_port(number))
 			return refuse_missing_port(name);
