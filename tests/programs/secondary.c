@@ -72,9 +72,9 @@ be_primary(void)
 	return prdma_net_destroy(dev) != 0;
 }
 
-#define TRY(call, failure)                                    \
-	printf("%.*s: %s\n", (int)strcspn(#call, "("), #call, \
-	       (call)failure ? prdma_last_error() : "worked")
+#define TRY(has_failed)                                                   \
+	printf("%.*s: %s\n", (int)strcspn(#has_failed, "("), #has_failed, \
+	       (has_failed) ? prdma_last_error() : "worked")
 
 static int
 be_secondary(void)
@@ -84,21 +84,21 @@ be_secondary(void)
 	struct ibv_port_attr port;
 	struct timespec timeout;
 
-	TRY(prdma_net_create(DEVARGS), == NULL);
-	TRY(prdma_net_create(DEVARGS ",embed=1"), == NULL);
-	TRY(prdma_get_device("first"), == NULL);
-	TRY(prdma_open_device(ep->dev, NULL), == NULL);
-	TRY(prdma_query_port(ep->dev, 1, &port), < 0);
-	TRY(prdma_poll_lane(ep->dev, 0), < 0);
-	TRY(prdma_net_output(ep->dev, 0, NULL, 0), == 0);
-	TRY(prdma_net_arm_lane(ep->dev, 0, &timeout), < 0);
-	TRY(prdma_alloc_pd(ep->ctx), == NULL);
-	TRY(prdma_reg_mr(ep->pd, &port, sizeof(port), 0), == NULL);
-	TRY(prdma_cm_create_channel(ep->ctx), == NULL);
-	TRY(prdma_modify_qp(ep->qp, &attr, IBV_QP_STATE), < 0);
-	TRY(prdma_destroy_qp(ep->qp), < 0);
-	TRY(prdma_close_device(ep->ctx), < 0);
-	TRY(prdma_net_destroy(ep->dev), < 0);
+	TRY(prdma_net_create(DEVARGS) == NULL);
+	TRY(prdma_net_create(DEVARGS ",embed=1") == NULL);
+	TRY(prdma_get_device("first") == NULL);
+	TRY(prdma_open_device(ep->dev, NULL) == NULL);
+	TRY(prdma_query_port(ep->dev, 1, &port) < 0);
+	TRY(prdma_poll_lane(ep->dev, 0) < 0);
+	TRY(prdma_net_output(ep->dev, 0, NULL, 0) == 0);
+	TRY(prdma_net_arm_lane(ep->dev, 0, &timeout) < 0);
+	TRY(prdma_alloc_pd(ep->ctx) == NULL);
+	TRY(prdma_reg_mr(ep->pd, &port, sizeof(port), 0) == NULL);
+	TRY(prdma_cm_create_channel(ep->ctx) == NULL);
+	TRY(prdma_modify_qp(ep->qp, &attr, IBV_QP_STATE) < 0);
+	TRY(prdma_destroy_qp(ep->qp) < 0);
+	TRY(prdma_close_device(ep->ctx) < 0);
+	TRY(prdma_net_destroy(ep->dev) < 0);
 	return EXIT_SUCCESS;
 }
 
