@@ -24,7 +24,7 @@ struct inquiry {
 	json_t *kinds;	 /* The port's troubled QPs: an array of rows for each kind of trouble. */
 	size_t kinds_shown; /* On all ports. */
 	size_t qps_unshown;
-	json_t *troubled; /* The port's troubled QPs, with their numbers as keys. */
+	json_t *explained; /* The port's QPs that have been explained, by number. */
 	size_t past_losses;
 };
 
@@ -104,22 +104,6 @@ diagnose(const struct place *at, uint64_t qpn, json_t **row)
 	return 0;
 }
 
-static int
-explain_qp(const struct place *at)
-{
-	struct inquiry *inquiry = at->arg;
-
-	for (struct place each = *at; each.index < at->dev->process_count; each.index++) {
-		json_t *row;
-
-		if (diagnose(&each, inquiry->qpn, &row) < 0)
-			return -1;
-		if (row != NULL)
-			report(inquiry, row);
-	}
-	return 0;
-}
-
 /* Troubles are of one kind if their reasons and advice differ only in words that have digits. */
 static void
 file_by_kind(json_t *kinds, json_t *row)
@@ -155,7 +139,7 @@ examine_qp(const struct place *at, json_t *activity)
 	/* It may have gone or recovered since it was listed. */
 	if (!json_is_true(json_object_get(row, "troubled")))
 		return 0;
-	json_object_set(inquiry->troubled, key_of(member_number(row, "lqpn")).text, row);
+	json_object_set(inquiry->explained, key_of(member_number(row, "lqpn")).text, row);
 	if (options.json || options.details)
 		report(inquiry, json_incref(row));
 	else
@@ -218,7 +202,7 @@ static bool
 is_explained(const struct inquiry *inquiry, const json_t *loss)
 {
 	const json_t *qp =
-		json_object_get(inquiry->troubled, key_of(member_number(loss, "dest_qpn")).text);
+		json_object_get(inquiry->explained, key_of(member_number(loss, "dest_qpn")).text);
 	const char *counter = member_text(loss, "counter"), *reason;
 
 	if (qp == NULL)
@@ -240,6 +224,8 @@ examine_loss(const struct place *at, json_t *loss)
 	json_auto_t *reason = joined(json_object_get(loss, "reason"));
 	json_t *row;
 
+	if (inquiry->qpn != NOT_GIVEN && member_number(loss, "dest_qpn") != inquiry->qpn)
+		return 0;
 	if (reason == NULL || advice == NULL || (!options.details && is_explained(inquiry, loss)))
 		return 0;
 	if (!options.details && !troubled) {
@@ -261,6 +247,36 @@ examine_loss(const struct place *at, json_t *loss)
 }
 
 static int
+examine_losses(const struct place *at)
+{
+	char request[sizeof("/prdma/losses,port=4294967295")];
+
+	snprintf(request, sizeof(request), "/prdma/losses,port=%u", at->port);
+	return device_each_row(at, examine_loss, at->arg, request);
+}
+
+/* Packets that name it may be lost before they reach it, and then only its port knows. */
+static int
+explain_qp(const struct place *at)
+{
+	json_auto_t *explained = json_object();
+	struct inquiry *inquiry = at->arg;
+
+	inquiry->explained = explained;
+	for (struct place each = *at; each.index < at->dev->process_count; each.index++) {
+		json_t *row;
+
+		if (diagnose(&each, inquiry->qpn, &row) < 0)
+			return -1;
+		if (row == NULL)
+			continue;
+		json_object_set(explained, key_of(inquiry->qpn).text, row);
+		report(inquiry, row);
+	}
+	return json_object_size(explained) != 0 ? examine_losses(at) : 0;
+}
+
+static int
 report_qps(const struct place *at, row_visit_t examine, const char *request)
 {
 	struct inquiry *inquiry = at->arg;
@@ -279,17 +295,15 @@ report_qps(const struct place *at, row_visit_t examine, const char *request)
 static int
 examine_port(const struct place *at)
 {
-	json_auto_t *troubled = json_object();
+	json_auto_t *explained = json_object();
 	struct inquiry *inquiry = at->arg;
-	char request[sizeof("/prdma/losses,port=4294967295")];
 
-	inquiry->troubled = troubled;
+	inquiry->explained = explained;
 	if (report_qps(at, examine_qp, "/prdma/activity,only=troubled") < 0)
 		return -1;
-	if ((json_object_size(troubled) == 0 || options.details) && examine_link(inquiry, at) < 0)
+	if ((json_object_size(explained) == 0 || options.details) && examine_link(inquiry, at) < 0)
 		return -1;
-	snprintf(request, sizeof(request), "/prdma/losses,port=%u", at->port);
-	return device_each_row(at, examine_loss, inquiry, request);
+	return examine_losses(at);
 }
 
 static int

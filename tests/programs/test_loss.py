@@ -196,6 +196,15 @@ def a_troubled_qp_hides_no_other_loss() -> None:
 
 
 @case
+def a_qp_is_explained_with_what_its_port_lost_for_it() -> None:
+    with sink("uc") as receiver:
+        receiver.send({"qpn": 5}, {"vlan": 7})
+        receiver.expect_why("drop_wrong_vlan", "untagged")
+        expect(r"\A.* unheard: .*\n.*\n.*\(drop_wrong_vlan\).*\n.*\n\Z",
+               prdma_text(f"why {receiver.qpn}"))
+
+
+@case
 def rx_ring_overflows() -> None:
     with sink("uc", vdev=PCAP) as receiver:
         receiver.app.process.send_signal(signal.SIGSTOP)

@@ -6,6 +6,7 @@
 
 #include "drivers/net_rdma/frames.h"
 #include "drivers/net_rdma/shortcuts.h"
+#include "support/fake_xstats.h"
 #include "transport/qp.h"
 
 TestSuite(loss, .fini = endpoints_stop, .timeout = 60);
@@ -107,6 +108,24 @@ Test(loss, a_loss_is_dated_from_its_frame_and_not_from_the_question, .init = scr
 	cr_assert_not(only_loss().troubled);
 	script_inject(with_tag(write_of(FIRST_PSN, 0), 7));
 	cr_assert(only_loss().troubled && only_loss().count == 2);
+}
+
+Test(loss, what_the_pmd_drops_is_dated_from_when_it_is_found)
+{
+	fake_xstat_add("rx_errors", 0);
+	script_open();
+	must(prdma_set_stats_lifespan(a->node->dev, 1, PRDMA_MAX_LIFESPAN_MS));
+	for (uint64_t port_errors = 3; port_errors <= 4; port_errors++) {
+		struct prdma_loss_status loss;
+
+		fake_xstats.list[0].value = port_errors;
+		loss = only_loss();
+		cr_assert(loss.troubled && loss.count == port_errors);
+		cr_assert_str_eq(loss.counter, "rx_errors");
+		cr_assert_not_null(strstr(loss.advice, "MTU"));
+		sim_run_for(SECONDS(11));
+		cr_assert_not(only_loss().troubled);
+	}
 }
 
 Test(loss, a_uc_duplicate_or_restart_misses_nothing, .init = open_uc)
