@@ -4,52 +4,65 @@
 
 #include <stdbool.h>
 
+#include <rte_mbuf.h>
+
 #include "common/endpoint.h"
 #include "common/failure.h"
 
 #define HOP_LIMIT 64
 #define REMOTE_ACCESS (ENDPOINT_ACCESS & ~IBV_ACCESS_LOCAL_WRITE)
 
-#define INIT_MASK (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
-#define RTR_MASK                                                                        \
-	(IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | \
-	 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define RTS_MASK                                                                               \
-	(IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
-	 IBV_QP_MAX_QP_RD_ATOMIC)
+#define INIT_MASK (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
+#define PEER_MASK (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RESPONDER_MASK (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define RETRY_MASK (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 
-static struct prdma_qp *
-create_qp(const struct endpoint *ep, int lane)
-{
-	struct prdma_qp_init_attr attr = {
-		.comp_mask = lane < 0 ? 0 : PRDMA_QP_INIT_LANE,
-		.qp_type = IBV_QPT_RC,
-		.send_cq = ep->cq,
-		.recv_cq = ep->cq,
-		.cap.max_send_wr = ENDPOINT_SEND_DEPTH,
-		.cap.max_recv_wr = ENDPOINT_RECV_DEPTH,
-		.cap.max_send_sge = 1,
-		.cap.max_recv_sge = 1,
-		.cap.max_inline_data = ENDPOINT_INLINE_SIZE,
-		.lane = lane < 0 ? 0 : lane,
-	};
-
-	return prdma_create_qp(ep->pd, &attr);
-}
+/* What each type needs on its way into INIT, RTR and RTS. */
+static const int masks[][IBV_QPS_RTS + 1] = {
+	[IBV_QPT_RC] = {0, INIT_MASK | IBV_QP_ACCESS_FLAGS, PEER_MASK | RESPONDER_MASK,
+			IBV_QP_SQ_PSN | RETRY_MASK},
+	[IBV_QPT_UC] = {0, INIT_MASK | IBV_QP_ACCESS_FLAGS, PEER_MASK, IBV_QP_SQ_PSN},
+	[IBV_QPT_UD] = {0, INIT_MASK | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN},
+};
 
 int
 endpoint_open(struct endpoint *ep, struct prdma_device *dev, int lane, const char *owner)
 {
-	const struct prdma_cq_init_attr cq_attr = {.cqe = ENDPOINT_SEND_DEPTH +
-							  ENDPOINT_RECV_DEPTH};
+	const struct prdma_qp_init_attr wish = {
+		.comp_mask = lane < 0 ? 0 : PRDMA_QP_INIT_LANE,
+		.qp_type = IBV_QPT_RC,
+		.lane = lane < 0 ? 0 : lane,
+	};
 
-	*ep = (struct endpoint){.dev = dev, .ctx = prdma_open_device(dev, owner)};
+	return endpoint_open_as(ep, dev, &wish, owner);
+}
+
+int
+endpoint_open_as(struct endpoint *ep, struct prdma_device *dev,
+		 const struct prdma_qp_init_attr *wish, const char *owner)
+{
+	uint32_t receives =
+		wish->cap.max_recv_wr != 0 ? wish->cap.max_recv_wr : ENDPOINT_RECV_DEPTH;
+	const struct prdma_cq_init_attr cq_attr = {.cqe = ENDPOINT_SEND_DEPTH + receives};
+	struct prdma_qp_init_attr attr = *wish;
+
+	attr.cap = (struct ibv_qp_cap){
+		.max_send_wr = ENDPOINT_SEND_DEPTH,
+		.max_recv_wr = receives,
+		.max_send_sge = 1,
+		.max_recv_sge =
+			(wish->comp_mask & PRDMA_QP_INIT_MBUFS) != 0 ? ENDPOINT_MBUF_SEGMENTS : 1,
+		.max_inline_data = ENDPOINT_INLINE_SIZE,
+	};
+	*ep = (struct endpoint){
+		.dev = dev, .type = wish->qp_type, .ctx = prdma_open_device(dev, owner)};
 	if (ep->ctx != NULL)
 		ep->pd = prdma_alloc_pd(ep->ctx);
 	if (ep->pd != NULL)
 		ep->cq = prdma_create_cq(ep->ctx, &cq_attr);
+	attr.send_cq = attr.recv_cq = ep->cq;
 	if (ep->cq != NULL)
-		ep->qp = create_qp(ep, lane);
+		ep->qp = prdma_create_qp(ep->pd, &attr);
 	if (ep->qp == NULL) {
 		fail_as_prdma();
 		endpoint_close(ep);
@@ -59,9 +72,18 @@ endpoint_open(struct endpoint *ep, struct prdma_device *dev, int lane, const cha
 	return 0;
 }
 
+static void
+forget_datagram_peer(struct endpoint *ep)
+{
+	if (ep->ah != NULL)
+		prdma_destroy_ah(ep->ah);
+	ep->ah = NULL;
+}
+
 void
 endpoint_close(struct endpoint *ep)
 {
+	forget_datagram_peer(ep);
 	if (ep->qp != NULL)
 		prdma_destroy_qp(ep->qp);
 	if (ep->cq != NULL)
@@ -96,24 +118,22 @@ endpoint_prepare(struct endpoint *ep)
 		.qp_state = IBV_QPS_INIT,
 		.port_num = ENDPOINT_PORT,
 		.qp_access_flags = REMOTE_ACCESS,
+		.qkey = ep->qkey,
 	};
 
-	return check_prdma(prdma_modify_qp(ep->qp, &attr, INIT_MASK));
+	return check_prdma(
+		prdma_modify_qp(ep->qp, &attr, IBV_QP_STATE | masks[ep->type][IBV_QPS_INIT]));
 }
 
 static int
 bring_up(struct endpoint *ep, struct ibv_qp_attr *attr)
 {
-	static const struct {
-		enum ibv_qp_state state;
-		int mask;
-	} steps[] = {{IBV_QPS_INIT, INIT_MASK}, {IBV_QPS_RTR, RTR_MASK}, {IBV_QPS_RTS, RTS_MASK}};
-
-	for (size_t i = 0; i < RTE_DIM(steps); i++) {
-		attr->qp_state = steps[i].state;
-		if (check_prdma(prdma_modify_qp(ep->qp, attr, steps[i].mask)) == 0)
+	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
+		attr->qp_state = state;
+		if (check_prdma(prdma_modify_qp(ep->qp, attr,
+						IBV_QP_STATE | masks[ep->type][state])) == 0)
 			continue;
-		if (i > 0)
+		if (state != IBV_QPS_INIT)
 			endpoint_set_state(ep, IBV_QPS_RESET);
 		return -1;
 	}
@@ -135,6 +155,7 @@ endpoint_connect(struct endpoint *ep, uint32_t psn, const struct endpoint_addres
 	attr = (struct ibv_qp_attr){
 		.port_num = ENDPOINT_PORT,
 		.qp_access_flags = REMOTE_ACCESS,
+		.qkey = ep->qkey,
 		.ah_attr.is_global = 1,
 		.ah_attr.port_num = ENDPOINT_PORT,
 		.ah_attr.grh.dgid = peer->gid,
@@ -153,6 +174,13 @@ endpoint_connect(struct endpoint *ep, uint32_t psn, const struct endpoint_addres
 	};
 	if (options->rd_atomic != 0)
 		attr.max_rd_atomic = attr.max_dest_rd_atomic = options->rd_atomic;
+	ep->peer_qp_num = peer->qp_num;
+	if (ep->type == IBV_QPT_UD) {
+		forget_datagram_peer(ep);
+		ep->ah = prdma_create_ah(ep->pd, &attr.ah_attr);
+		if (ep->ah == NULL)
+			return fail_as_prdma();
+	}
 	return bring_up(ep, &attr);
 }
 
@@ -208,7 +236,7 @@ endpoint_discard_completions(struct endpoint *ep)
 	struct ibv_wc wc;
 
 	while (prdma_poll_cq(ep->cq, 1, &wc) > 0)
-		continue;
+		rte_pktmbuf_free(prdma_wc_mbuf(&wc));
 }
 
 int

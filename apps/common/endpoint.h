@@ -5,7 +5,7 @@
 #ifndef APPS_COMMON_ENDPOINT_H
 #define APPS_COMMON_ENDPOINT_H
 
-/* An RC queue pair with a context, a protection domain and a completion queue of its own. */
+/* A queue pair with a context, a protection domain and a completion queue of its own. */
 
 #include <prdma.h>
 
@@ -13,6 +13,7 @@
 #define ENDPOINT_SEND_DEPTH 512
 #define ENDPOINT_RECV_DEPTH 256
 #define ENDPOINT_INLINE_SIZE 64
+#define ENDPOINT_MBUF_SEGMENTS 256
 #define ENDPOINT_RNR_TIMER 12 /* 0.64 ms */
 #define ENDPOINT_ACCESS                                                              \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
@@ -25,6 +26,10 @@ struct endpoint {
 	struct prdma_cq *cq;
 	struct prdma_qp *qp;
 	unsigned int lane;
+	enum ibv_qp_type type;
+	uint32_t qkey;	     /* for UD, at both ends */
+	struct prdma_ah *ah; /* a UD QP's way to its peer, once it is connected */
+	uint32_t peer_qp_num;
 };
 
 /* What one end must know of the other. */
@@ -49,6 +54,11 @@ struct connection_options {
 
 /* A negative lane leaves the choice to the device, and a NULL owner stands for this task. */
 int endpoint_open(struct endpoint *ep, struct prdma_device *dev, int lane, const char *owner);
+
+/* That makes an RC QP. This takes the comp_mask, type, lane, number and any max_recv_wr of "wish".
+ */
+int endpoint_open_as(struct endpoint *ep, struct prdma_device *dev,
+		     const struct prdma_qp_init_attr *wish, const char *owner);
 
 /* Does nothing to an endpoint that is zeroed or already closed. */
 void endpoint_close(struct endpoint *ep);

@@ -21,10 +21,15 @@ unconnected_qp(const struct args *args)
 	struct named_qp *qp = named_qp_find(name);
 
 	if (qp == NULL)
-		return named_qp_create(name, dev != NULL ? dev : device_at(0), -1, NULL);
+		return named_qp_create(name, dev != NULL ? dev : device_at(0),
+				       &(struct qp_wish){0});
 	if (dev != NULL && dev != qp->ep.dev) {
 		fail("%s is on %s: name another with \"qp NAME\"", name,
 		     prdma_device_name(qp->ep.dev));
+		return NULL;
+	}
+	if (qp->ep.type != IBV_QPT_RC) {
+		fail("%s is not RC: use \"connect remote\"", name);
 		return NULL;
 	}
 	return named_qp_check_unconnected(qp) == 0 ? qp : NULL;

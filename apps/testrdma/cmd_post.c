@@ -2,10 +2,14 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+#include <rte_mbuf.h>
 
 #include "common/failure.h"
 #include "common/traffic.h"
@@ -14,6 +18,9 @@
 #include "testrdma/session.h"
 
 #define DUMP_WIDTH 16
+#define RECEIVE_BURST 32
+/* After a message, "receive" polls the lane itself for so long. */
+#define EAGER_SECONDS 0.05
 
 static int
 check_range(uint64_t offset, uint64_t size)
@@ -27,14 +34,19 @@ check_range(uint64_t offset, uint64_t size)
 static struct ibv_sge
 buffer_sge(const struct named_qp *qp, const void *start, uint32_t size)
 {
-	return (struct ibv_sge){(uintptr_t)start, size, prdma_mr_lkey(qp->mr)};
+	return (struct ibv_sge){qp->address + RTE_PTR_DIFF(start, qp->buffer), size,
+				prdma_mr_lkey(qp->mr)};
 }
 
 /* The queues would take more, but the CQ would not hold the completions until they are polled. */
 static int
 check_room(const struct named_qp *qp)
 {
-	if (qp->outstanding >= prdma_cq_size(qp->ep.cq))
+	/* A queue that fills itself needs the rest, and one more for its flush. */
+	uint32_t room = qp->receives == RECEIVES_POSTED ? prdma_cq_size(qp->ep.cq) :
+							  ENDPOINT_SEND_DEPTH - 1;
+
+	if (qp->outstanding >= room)
 		return fail("%s has too many requests outstanding: \"poll\" for some", qp->name);
 	return 0;
 }
@@ -56,6 +68,11 @@ submit_send(struct named_qp *qp, struct ibv_send_wr *wr)
 {
 	wr->wr_id = qp->requests + 1;
 	wr->num_sge = 1;
+	if (qp->ep.ah != NULL) {
+		wr->wr.ud.ah = prdma_ah_for_wr(qp->ep.ah);
+		wr->wr.ud.remote_qpn = qp->ep.peer_qp_num;
+		wr->wr.ud.remote_qkey = qp->ep.qkey;
+	}
 	wr->send_flags |= IBV_SEND_SIGNALED;
 	if (check_room(qp) < 0 || check_prdma(prdma_post_send(qp->ep.qp, wr, NULL)) < 0)
 		return -1;
@@ -63,6 +80,26 @@ submit_send(struct named_qp *qp, struct ibv_send_wr *wr)
 	qp->outstanding++;
 	return 0;
 }
+
+static bool
+was_posted(const struct ibv_wc *wc)
+{
+	return wc->wr_id != 0 && prdma_wc_mbuf(wc) == NULL;
+}
+
+/* A message that came as an mbuf is copied to the start of the buffer, where it can be shown. */
+static void
+take_completion(struct named_qp *qp, const struct ibv_wc *wc, bool keep_data)
+{
+	struct rte_mbuf *mbuf = prdma_wc_mbuf(wc);
+	uint8_t *to = qp->buffer;
+
+	qp->outstanding -= was_posted(wc);
+	for (const struct rte_mbuf *part = mbuf; part != NULL && keep_data; part = part->next)
+		to = mempcpy(to, rte_pktmbuf_mtod(part, void *), part->data_len);
+	rte_pktmbuf_free(mbuf);
+}
+static_assert(ENDPOINT_MBUF_SEGMENTS * 4096 <= NAMED_QP_BUFFER_SIZE, "any chain fits the buffer");
 
 static int
 await_completion(struct named_qp *qp, double deadline, struct ibv_wc *wc)
@@ -73,7 +110,7 @@ await_completion(struct named_qp *qp, double deadline, struct ibv_wc *wc)
 		if (count < 0)
 			return fail("the CQ of %s overran", qp->name);
 		if (count > 0) {
-			qp->outstanding--;
+			take_completion(qp, wc, true);
 			return 0;
 		}
 	} while (session_wait_until(deadline));
@@ -130,7 +167,7 @@ set_remote_address(struct ibv_send_wr *wr, const struct args *args,
 	uint32_t rkey = arg_given(args, "rkey") ? arg(args, "rkey").integer :
 						  rte_be_to_cpu_32(qp->peer_key.rkey);
 
-	if (qp->peer_key.size == 0)
+	if (qp->peer_key.size == 0 && !arg_given(args, "rkey"))
 		return fail(
 			"%s does not know its peer's buffer: connect, and \"exchange\" if remote",
 			qp->name);
@@ -162,6 +199,8 @@ post(const struct args *args)
 		.imm_data = rte_cpu_to_be_32(arg(args, "imm").integer),
 	};
 
+	if (qp->ep.type == IBV_QPT_UD && names_remote_memory(op))
+		return fail("%s is UD, which has no %s", qp->name, op->name);
 	if (check_options_apply(args, op) < 0 || check_range(offset, size) < 0 ||
 	    (names_remote_memory(op) && set_remote_address(&wr, args, op) < 0))
 		return -1;
@@ -187,7 +226,11 @@ completion_name(enum ibv_wc_opcode opcode)
 static void
 show_completion(const struct named_qp *qp, const struct ibv_wc *wc)
 {
-	printf("%s: request %" PRIu64 " %s", qp->name, wc->wr_id, prdma_wc_status_str(wc->status));
+	if (was_posted(wc))
+		printf("%s: request %" PRIu64 " ", qp->name, wc->wr_id);
+	else
+		printf("%s: %s ", qp->name, prdma_wc_mbuf(wc) != NULL ? "mbuf" : "refill");
+	fputs(prdma_wc_status_str(wc->status), stdout);
 	if (wc->status == IBV_WC_SUCCESS) {
 		printf(", %s", completion_name(wc->opcode));
 		if (wc->opcode != IBV_WC_SEND && wc->opcode != IBV_WC_RDMA_WRITE)
@@ -220,7 +263,7 @@ poll_qp(const struct args *args)
 	struct ibv_wc wc;
 
 	for (uint64_t left = arg(args, "count").integer; left > 0; left--) {
-		if (qp->outstanding == 0)
+		if (qp->outstanding == 0 && qp->receives == RECEIVES_POSTED)
 			return fail("%s has no request outstanding", qp->name);
 		if (await_completion(qp, deadline, &wc) < 0)
 			return -1;
@@ -235,6 +278,89 @@ poll_qp(const struct args *args)
 	return 0;
 }
 
+struct tally {
+	uint64_t messages;
+	uint64_t bytes;
+	uint64_t immediates;
+	uint64_t breaks; /* immediates that are not the one before and 1 */
+	uint32_t first;
+	uint32_t last;
+};
+
+static void
+count_message(struct tally *tally, const struct ibv_wc *wc)
+{
+	uint32_t immediate = rte_be_to_cpu_32(wc->imm_data);
+
+	tally->messages++;
+	tally->bytes += wc->byte_len;
+	if ((wc->wc_flags & IBV_WC_WITH_IMM) == 0)
+		return;
+	if (tally->immediates++ == 0)
+		tally->first = immediate;
+	else
+		tally->breaks += immediate != tally->last + 1;
+	tally->last = immediate;
+}
+
+/* Returns how many completions it took. */
+static int
+receive_burst(struct named_qp *qp, uint64_t wanted, struct tally *tally)
+{
+	enum ibv_wc_status status = IBV_WC_SUCCESS;
+	struct ibv_wc wc[RECEIVE_BURST];
+	int count = prdma_poll_cq(qp->ep.cq, RTE_MIN(wanted, RTE_DIM(wc)), wc);
+
+	for (int i = 0; i < count; i++) {
+		take_completion(qp, &wc[i], i == count - 1);
+		if (status == IBV_WC_SUCCESS)
+			status = wc[i].status;
+		if (wc[i].status == IBV_WC_SUCCESS && !was_posted(&wc[i]))
+			count_message(tally, &wc[i]);
+	}
+	if (count < 0)
+		return fail("the CQ of %s overran", qp->name);
+	return status == IBV_WC_SUCCESS ? count : endpoint_fail(&qp->ep, status);
+}
+
+static int
+receive_stream(const struct args *args)
+{
+	uint64_t wanted = arg_given(args, "count") ? arg(args, "count").integer : UINT64_MAX;
+	double now = monotonic_seconds(), eager_until = 0, seconds = arg(args, "seconds").real;
+	double deadline = seconds != 0 ? now + seconds : INFINITY;
+	struct named_qp *qp = arg(args, "QP").qp;
+	struct tally tally = {0};
+	int count;
+
+	if (qp->receives == RECEIVES_POSTED)
+		return fail("%s has posted receives: create it with \"receives refill\" or mbufs",
+			    qp->name);
+	if (endpoint_state(&qp->ep) == IBV_QPS_RESET)
+		return fail("%s is not connected: see \"help connect\"", qp->name);
+	do {
+		if (now < eager_until)
+			prdma_poll_lane(qp->ep.dev, qp->ep.lane);
+		else
+			session_wait();
+		count = receive_burst(qp, wanted - tally.messages, &tally);
+		now = monotonic_seconds();
+		if (count > 0)
+			eager_until = now + EAGER_SECONDS;
+	} while (count >= 0 && tally.messages < wanted && now < deadline && session_signal() == 0);
+
+	printf("%s: %" PRIu64 " messages, %" PRIu64 " bytes", qp->name, tally.messages,
+	       tally.bytes);
+	if (tally.immediates != 0)
+		printf(", imm %#x to %#x with %" PRIu64 " out of sequence", tally.first, tally.last,
+		       tally.breaks);
+	putchar('\n');
+	if (count >= 0 && arg_given(args, "count") && tally.messages < wanted)
+		return fail("only %" PRIu64 " of %" PRIu64 " came: try \"why\"", tally.messages,
+			    wanted);
+	return count < 0 ? -1 : 0;
+}
+
 static int
 exchange(const struct args *args)
 {
@@ -242,7 +368,7 @@ exchange(const struct args *args)
 	struct named_qp *qp = arg(args, "QP").qp;
 	struct buffer_key own_key = named_qp_key(qp);
 	struct ibv_sge inbox = buffer_sge(qp, &qp->key_inbox, sizeof(qp->key_inbox));
-	struct ibv_sge outbox = buffer_sge(qp, &own_key, sizeof(own_key));
+	struct ibv_sge outbox = {(uintptr_t)&own_key, sizeof(own_key)};
 	struct ibv_send_wr wr = {
 		.sg_list = &outbox,
 		.opcode = IBV_WR_SEND,
@@ -330,6 +456,11 @@ static const struct command commands[] = {
 		{"count", &integer_type, "how many", "1", 1, UINT32_MAX},
 		{"status", &status_type, "fail on any other", "SUCCESS"},
 		PATIENCE,
+	}},
+	{"receive", receive_stream, "Count what comes to a QP whose queue fills itself", {
+		QP,
+		{"count", &integer_type, "how many messages, if not all", .least = 1},
+		{"seconds", &real_type, "when to stop; 0 is at Ctrl-C", "10", 0, 1e6},
 	}},
 	{"exchange", exchange, "Swap buffer addresses and keys with a remote peer", {QP, PATIENCE}},
 	{"set buffer", set_buffer, "Put a word into a QP's buffer", {

@@ -14,11 +14,28 @@
 static int
 create_qp(const struct args *args)
 {
-	int lane = arg_given(args, "lane") ? (int)arg(args, "lane").integer : -1;
+	const struct qp_wish wish = {
+		.type = IBV_QPT_RC + arg(args, "type").integer,
+		.receives = arg(args, "receives").integer,
+		.owner = arg(args, "owner").text,
+		.has_lane = arg_given(args, "lane"),
+		.lane = arg(args, "lane").integer,
+		.has_qp_num = arg_given(args, "qpn"),
+		.qp_num = arg(args, "qpn").integer,
+		.has_rkey = arg_given(args, "rkey"),
+		.rkey = arg(args, "rkey").integer,
+		.has_address = arg_given(args, "address"),
+		.address = arg(args, "address").integer,
+		.qkey = arg(args, "qkey").integer,
+	};
 	const char *name = arg(args, "NAME").text;
 	struct named_qp *qp;
 
-	qp = named_qp_create(name, arg(args, "DEVICE").dev, lane, arg(args, "owner").text);
+	if (wish.type != IBV_QPT_UD && arg_given(args, "qkey"))
+		return fail("only a UD QP has a qkey");
+	if (wish.type == IBV_QPT_UD && wish.receives == RECEIVES_REFILLED)
+		return fail("refill is for WRITEs, which UD lacks: use \"receives mbufs\"");
+	qp = named_qp_create(name, arg(args, "DEVICE").dev, &wish);
 	if (qp == NULL)
 		return -1;
 	printf("%s: QP %u on %s, lane %u\n", name, prdma_qp_num(qp->ep.qp),
@@ -53,6 +70,9 @@ connect_local(const struct args *args)
 
 	if (qp == peer)
 		return fail("%s cannot be its own peer: create a second QP", qp->name);
+	if (qp->ep.type != peer->ep.type)
+		return fail("%s is %s, and %s is %s", qp->name, prdma_qp_type_str(qp->ep.type),
+			    peer->name, prdma_qp_type_str(peer->ep.type));
 	if (named_qp_check_unconnected(qp) < 0 || named_qp_check_unconnected(peer) < 0 ||
 	    endpoint_connect_pair(&qp->ep, &peer->ep, arg(args, "psn").integer, &options) < 0)
 		return -1;
@@ -111,6 +131,10 @@ modify_qp(const struct args *args)
 	return endpoint_set_state(&qp->ep, IBV_QPS_ERR);
 }
 
+static const struct param_type service_type = CHOICES("TYPE", "rc", "uc", "ud");
+static const struct param_type receives_type =
+	CHOICES("KIND", [RECEIVES_POSTED] = "posted", [RECEIVES_REFILLED] = "refill",
+		[RECEIVES_MBUFS] = "mbufs");
 static const struct param_type mtu_type = CHOICES("BYTES", "256", "512", "1024", "2048", "4096");
 static const struct param_type state_type =
 	CHOICES("STATE", [WANT_ERROR] = "error", [WANT_RESET] = "reset");
@@ -125,11 +149,17 @@ static const struct param_type state_type =
 	{"rnr-retry", &integer_type, "resends for want of a receive; 7 is for ever", "7", 0, 7}
 
 static const struct command commands[] = {
-	{"create qp", create_qp, "Make an RC QP, with a CQ and a buffer of its own", {
+	{"create qp", create_qp, "Make a QP, with a CQ and a buffer of its own", {
 		{"NAME", &text_type, "what to call it", .most = PRDMA_NAME_SIZE - 1},
 		DEVICE,
 		{"lane", &integer_type, "its lane, if not the next in turn", .most = UINT16_MAX},
 		{"owner", &text_type, "its owner, if not this task", .most = PRDMA_NAME_SIZE - 1},
+		{"type", &service_type, "its transport", "rc"},
+		{"qpn", &integer_type, "its number, if not the next", .most = MAX_24_BITS},
+		{"rkey", &integer_type, "its buffer's key, if not random", .most = UINT32_MAX},
+		{"address", &integer_type, "where that key has the buffer; with rkey, 0"},
+		{"qkey", &integer_type, "for UD, at both ends", "0x11111111", 0, UINT32_MAX},
+		{"receives", &receives_type, "posted, or a queue that fills itself", "posted"},
 	}},
 	{"connect local", connect_local, "Connect two QPs of this process", {
 		QP,

@@ -56,6 +56,7 @@ show_qp(const struct args *args)
 		return fail_as_prdma();
 	printf("%s: QP %u on %s, lane %u\n", qp->name, prdma_qp_num(qp->ep.qp),
 	       prdma_device_name(qp->ep.dev), qp->ep.lane);
+	printf("  type      %s\n", prdma_qp_type_str(qp->ep.type));
 	printf("  condition %s\n", status.condition);
 	printf("  state     %s\n", prdma_qp_state_str(attr.qp_state));
 	printf("  %-9s %s\n", attr.qp_state == IBV_QPS_ERR ? "cause" : "reason", status.reason);
@@ -68,8 +69,8 @@ show_qp(const struct args *args)
 	       status.packets_in_flight, status.fetches_in_flight);
 	if (show_qp_counters(qp) < 0)
 		return -1;
-	printf("  buffer    %zu bytes at %p, rkey %#x\n", sizeof(qp->buffer),
-	       (const void *)qp->buffer, prdma_mr_rkey(qp->mr));
+	printf("  buffer    %zu bytes at %#" PRIx64 ", rkey %#x\n", sizeof(qp->buffer), qp->address,
+	       prdma_mr_rkey(qp->mr));
 	printf("  requests  %u outstanding\n", qp->outstanding);
 	return 0;
 }

@@ -11,6 +11,9 @@
 #include "common/failure.h"
 #include "testrdma/named_qp.h"
 
+/* Messages wait here while the prompt does. */
+#define SELF_FILLING_DEPTH 4096
+
 static TAILQ_HEAD(, named_qp) qps = TAILQ_HEAD_INITIALIZER(qps);
 
 static int
@@ -26,8 +29,47 @@ check_name(const char *name)
 	return 0;
 }
 
+static int
+open_endpoint(struct named_qp *qp, struct prdma_device *dev, const struct qp_wish *wish)
+{
+	static const uint32_t bits[] = {
+		[RECEIVES_REFILLED] = PRDMA_QP_INIT_REFILL,
+		[RECEIVES_MBUFS] = PRDMA_QP_INIT_MBUFS,
+	};
+	const struct prdma_qp_init_attr attr = {
+		.comp_mask = bits[wish->receives] | (wish->has_lane ? PRDMA_QP_INIT_LANE : 0) |
+			     (wish->has_qp_num ? PRDMA_QP_INIT_QP_NUM : 0),
+		.qp_type = wish->type != 0 ? wish->type : IBV_QPT_RC,
+		.cap.max_recv_wr = wish->receives != RECEIVES_POSTED ? SELF_FILLING_DEPTH : 0,
+		.lane = wish->lane,
+		.qp_num = wish->qp_num,
+	};
+
+	if (endpoint_open_as(&qp->ep, dev, &attr, wish->owner) < 0)
+		return -1;
+	qp->ep.qkey = wish->qkey;
+	qp->receives = wish->receives;
+	return 0;
+}
+
+static int
+register_buffer(struct named_qp *qp, const struct qp_wish *wish)
+{
+	size_t size = sizeof(qp->buffer) + sizeof(qp->key_inbox);
+
+	/* A peer that cannot be told the key cannot be told where the buffer is either. */
+	qp->address = wish->has_address || wish->has_rkey ? wish->address : (uintptr_t)qp->buffer;
+	if (wish->has_rkey)
+		qp->mr = prdma_reg_mr_key(qp->ep.pd, qp->buffer, size, qp->address, ENDPOINT_ACCESS,
+					  wish->rkey);
+	else
+		qp->mr = prdma_reg_mr_iova(qp->ep.pd, qp->buffer, size, qp->address,
+					   ENDPOINT_ACCESS);
+	return qp->mr != NULL ? 0 : fail_as_prdma();
+}
+
 struct named_qp *
-named_qp_create(const char *name, struct prdma_device *dev, int lane, const char *owner)
+named_qp_create(const char *name, struct prdma_device *dev, const struct qp_wish *wish)
 {
 	struct named_qp *qp;
 
@@ -42,13 +84,8 @@ named_qp_create(const char *name, struct prdma_device *dev, int lane, const char
 	rte_strlcpy(qp->name, name, sizeof(qp->name));
 	TAILQ_INSERT_TAIL(&qps, qp, link);
 
-	if (endpoint_open(&qp->ep, dev, lane, owner) == 0) {
-		qp->mr = prdma_reg_mr(qp->ep.pd, qp->buffer,
-				      sizeof(qp->buffer) + sizeof(qp->key_inbox), ENDPOINT_ACCESS);
-		if (qp->mr != NULL)
-			return qp;
-		fail_as_prdma();
-	}
+	if (open_endpoint(qp, dev, wish) == 0 && register_buffer(qp, wish) == 0)
+		return qp;
 	named_qp_destroy(qp);
 	return NULL;
 }
@@ -104,7 +141,7 @@ struct buffer_key
 named_qp_key(const struct named_qp *qp)
 {
 	return (struct buffer_key){
-		.addr = rte_cpu_to_be_64((uintptr_t)qp->buffer),
+		.addr = rte_cpu_to_be_64(qp->address),
 		.rkey = rte_cpu_to_be_32(prdma_mr_rkey(qp->mr)),
 		.size = rte_cpu_to_be_32(sizeof(qp->buffer)),
 	};
@@ -147,6 +184,8 @@ named_qp_check_idle(const struct named_qp *qp)
 {
 	enum ibv_qp_state state = endpoint_state(&qp->ep);
 
+	if (qp->ep.type != IBV_QPT_RC || qp->receives != RECEIVES_POSTED)
+		return fail("this needs an RC QP with posted receives, which %s is not", qp->name);
 	if (qp->connection.state == CONNECTION_ENDED)
 		return fail("%s: reset %s with \"disconnect\"", qp->connection.reason, qp->name);
 	if (state == IBV_QPS_ERR)

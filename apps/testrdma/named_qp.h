@@ -40,12 +40,30 @@ struct connection {
 	char reason[PRDMA_CAUSE_SIZE]; /* why it has ended */
 };
 
+enum receive_kind {
+	RECEIVES_POSTED,
+	RECEIVES_REFILLED,
+	RECEIVES_MBUFS,
+};
+
+/* How a QP is to differ from the usual one, for which all of this is 0. */
+struct qp_wish {
+	enum ibv_qp_type type;
+	enum receive_kind receives;
+	const char *owner;
+	bool has_lane, has_qp_num, has_rkey, has_address;
+	uint32_t lane, qp_num, rkey, qkey;
+	uint64_t address; /* by which the buffer's key reaches it */
+};
+
 struct named_qp {
 	TAILQ_ENTRY(named_qp) link;
 	char name[PRDMA_NAME_SIZE];
 	struct endpoint ep;
 	struct connection connection;
+	enum receive_kind receives;
 	struct prdma_mr *mr;
+	uint64_t address;     /* of the buffer, for its key */
 	uint64_t requests;    /* posted so far, which numbers them */
 	uint32_t outstanding; /* of those, how many have a completion still to be polled */
 	struct named_qp *local_peer;
@@ -54,9 +72,8 @@ struct named_qp {
 	struct buffer_key key_inbox; /* after the buffer, and in the same region */
 };
 
-/* The lane and the owner are as for endpoint_open(). */
-struct named_qp *named_qp_create(const char *name, struct prdma_device *dev, int lane,
-				 const char *owner);
+struct named_qp *named_qp_create(const char *name, struct prdma_device *dev,
+				 const struct qp_wish *wish);
 void named_qp_destroy(struct named_qp *qp);
 
 struct named_qp *named_qp_find(const char *name);
@@ -74,7 +91,7 @@ int named_qp_reset(struct named_qp *qp);
 
 int named_qp_check_unconnected(const struct named_qp *qp);
 
-/* Fails unless the QP is connected and has nothing outstanding. */
+/* Fails unless the QP is RC with posted receives, is connected and has nothing outstanding. */
 int named_qp_check_idle(const struct named_qp *qp);
 
 #endif /* APPS_TESTRDMA_NAMED_QP_H */

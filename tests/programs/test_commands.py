@@ -8,6 +8,7 @@ import re
 import signal
 from pathlib import Path
 
+import fixed_sender
 from harness import (
     HERE,
     OPERATIONS,
@@ -372,6 +373,59 @@ def interrupt_stops_a_file() -> None:
         app.process.send_signal(signal.SIGINT)
         app.expect(r"messages verified.*\ntest.cmd:4: interrupted")
         app.expect_exit(128 + signal.SIGINT)
+
+
+@case
+def uc_and_ud() -> None:
+    output = run(script(
+        "create qp a ring0 type uc\ncreate qp b ring1 type uc qpn 0x100 rkey 7 address 0x1000\n"
+        "connect local a b\nset buffer a over-uc\npost recv b\npost write-imm a size 7 imm 5\n"
+        "poll b\nshow buffer b size 7\nshow qp b\n"
+        "create qp c ring0 type ud\ncreate qp d ring1 type ud receives mbufs\n"
+        "connect local c d\nset buffer c over-ud\npost send c size 7\npoll d\n"
+        "show buffer d size 7\npoll c\npost recv c\npost send d size 7\npoll c\n"
+        "post send c\nsleep 0.05\nmodify qp d reset\n")).stdout
+    for pattern in ["^b: QP 256 on ring1", "recv of write, 7 bytes, imm 0x5$", " over-uc$",
+                    "type +UC$", "at 0x1000, rkey 0x7$", "^d: mbuf SUCCESS, recv, 7 bytes$",
+                    " over-ud$", "^c: request 2 SUCCESS, recv, 47 bytes$"]:
+        expect(pattern, output)
+
+
+@case
+def receives_from_a_fixed_sender() -> None:
+    events = list(fixed_sender.events(0, "uc", 100))
+    del events[50]
+    fixed_sender.write_pcap("in", [each for event in events for each in event])
+    size = sum(fixed_sender.SIZES[n % len(fixed_sender.SIZES)] for n in range(100) if n != 50)
+    argv = testrdma("--dev", f"port=net_pcap0,{fixed_sender.DEVARGS}", "--cmdline-file", "test.cmd",
+                    eal=["--vdev", "net_pcap0,rx_pcap=in,tx_pcap=out"])
+    Path("test.cmd").write_text(
+        "create qp q prdma0 type uc qpn 0x100 rkey 1 receives mbufs\n"
+        f"connect remote q {fixed_sender.SENDER} 0x100\nreceive q count 99\n"
+        "receive q count 1 seconds 0.05\n")
+    result = run(argv, status=1)
+    expect(f"^q: 99 messages, {size} bytes, imm 0 to 0x63 with 1 out of sequence$", result.stdout)
+    expect("test.cmd:4: only 0 of 1 came", result.stderr)
+
+
+@case
+def refuses_what_a_qp_is_not_for() -> None:
+    for line, pattern in [
+        ("create qp c ring0 qpn 0x100", "in use"),
+        ("create qp c ring0 rkey 1", "in use"),
+        ("create qp c ring0 qkey 1", "only a UD QP"),
+        ("create qp c ring0 type ud receives refill", "UD lacks"),
+        ("connect local a b", "a is UC, and b is UD"),
+        ("bandwidth write a", "needs an RC QP"),
+        ("listen 7471 qp a", "not RC"),
+        ("post write b", "has no write"),
+        ("post recv a", "fills itself"),
+        ("receive a", "not connected"),
+        ("receive b", "has posted receives"),
+    ]:
+        setup = ("create qp a ring0 type uc qpn 0x100 rkey 1 receives refill\n"
+                 "create qp b ring1 type ud\n")
+        expect_refusal(script(f"{setup}{line}\n"), f"test.cmd:3: .*{pattern}")
 
 
 main()
