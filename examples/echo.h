@@ -5,7 +5,7 @@
 #ifndef EXAMPLES_ECHO_H
 #define EXAMPLES_ECHO_H
 
-/* What the echo server and client share. Any failure ends the program. */
+/* What the echo server and client share, and the receiver borrows. Any failure ends the program. */
 
 #include <netdb.h>
 #include <stdio.h>

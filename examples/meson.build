@@ -3,7 +3,7 @@
 
 examples = []
 example_sources = ['echo.h']
-foreach name : ['echo_client', 'echo_server', 'hello']
+foreach name : ['echo_client', 'echo_server', 'hello', 'receiver']
     examples += executable(name, name + '.c', dependencies: prdma_dep)
     example_sources += name + '.c'
 endforeach

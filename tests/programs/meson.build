@@ -78,6 +78,7 @@ foreach name, suite : {
         'prdma_cm': 'programs',
         'prdma_stat': 'programs',
         'prompt': 'programs',
+        'receiver_netns': 'netns',
         'run_addresses': 'verbs',
         'run_bursts': 'verbs',
         'run_checkers': 'verbs',
