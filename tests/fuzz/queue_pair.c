@@ -33,6 +33,7 @@ static struct program {
 	struct work work[MOST_WORK]; /* by wr_id */
 	unsigned int posted;
 	bool overran;
+	bool fills_itself;
 } program;
 
 const char *
@@ -46,7 +47,7 @@ queue_pair_devargs(const struct setting *setting, const char *more)
 }
 
 static void
-register_areas(void)
+register_areas(bool chooses_keys)
 {
 	static const struct {
 		unsigned int access;
@@ -61,12 +62,17 @@ register_areas(void)
 	struct prdma_pd *pd = stage.node->pd, *other = made(prdma_alloc_pd(stage.node->ctx));
 
 	for (enum area_name name = 0; name < AREAS; name++) {
+		struct prdma_pd *owner = name == OTHER_PD ? other : pd;
 		struct area *area = &subject.areas[name];
 
 		guarded_lend(&area->piece, AREA_SIZE, rights[name].writable);
-		area->mr = guarded_register(name == OTHER_PD ? other : pd, &area->piece,
-					    rights[name].access);
 		area->iova = guarded_iova(&area->piece);
+		if (chooses_keys)
+			area->mr = made(prdma_reg_mr_key(owner, area->piece.bytes, AREA_SIZE,
+							 area->iova, rights[name].access,
+							 0x10 * (AREAS - name)));
+		else
+			area->mr = guarded_register(owner, &area->piece, rights[name].access);
 		area->rkey = prdma_mr_rkey(area->mr);
 		if (name >= NOT_REMOTE)
 			guarded_take_back(&area->piece);
@@ -130,7 +136,7 @@ queue_pair_open(const struct setting *setting, enum ibv_qp_type type)
 
 	program = (struct program){0};
 	*end = (struct endpoint){node, .type = type, .attr = attributes_of(setting)};
-	register_areas();
+	register_areas((setting->flags & CHOSEN_KEYS) != 0);
 	init.send_cq = init.recv_cq = end->cq = made(prdma_create_cq(node->ctx, &cq));
 	if (type == IBV_QPT_XRC_RECV) {
 		struct ibv_xrcd_init_attr domain = {
@@ -144,7 +150,12 @@ queue_pair_open(const struct setting *setting, enum ibv_qp_type type)
 	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_SRQ)) {
 		init.comp_mask |= PRDMA_QP_INIT_SRQ;
 		init.srq = end->srq = made(prdma_create_srq(node->pd, &srq));
+	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_MBUFS)) {
+		init.comp_mask |= PRDMA_QP_INIT_MBUFS;
+	} else if (type != IBV_QPT_XRC_SEND && type != IBV_QPT_UD && (setting->flags & REFILLING)) {
+		init.comp_mask |= PRDMA_QP_INIT_REFILL;
 	}
+	program.fills_itself = (init.comp_mask & (PRDMA_QP_INIT_MBUFS | PRDMA_QP_INIT_REFILL)) != 0;
 	end->qp = made(prdma_create_qp(node->pd, &init));
 	connect_to_peer();
 }
@@ -261,11 +272,37 @@ post_receives(const struct fuzz_step *step)
 	}
 }
 
+/* The stage checks at its end that no mbuf has leaked. */
+static void
+check_refill(const struct ibv_wc *wc)
+{
+	struct rte_mbuf *mbuf = prdma_wc_mbuf(wc);
+	const char *flaw = NULL;
+
+	if (mbuf == NULL) {
+		require(wc->wr_id == 0, "a refill has the wr_id %" PRIu64, wc->wr_id);
+		require(wc->opcode != IBV_WC_RECV || wc->byte_len == 0, "%u bytes went nowhere",
+			wc->byte_len);
+		return;
+	}
+	require(rte_mbuf_check(mbuf, 1, &flaw) == 0, "a received mbuf: %s", flaw);
+	require(wc->status == IBV_WC_SUCCESS && wc->byte_len == mbuf->pkt_len &&
+			mbuf->nb_segs <= MOST_SGES,
+		"an mbuf of %u bytes in %u segments, for %u", mbuf->pkt_len, mbuf->nb_segs,
+		wc->byte_len);
+	reach(mbuf->nb_segs > 1 ? "mbuf_chain" : "mbuf");
+	rte_pktmbuf_free(mbuf);
+}
+
 static void
 check_completion(const struct ibv_wc *wc)
 {
 	struct work *work;
 
+	if (program.fills_itself && (wc->opcode & IBV_WC_RECV) != 0) {
+		check_refill(wc);
+		return;
+	}
 	require(wc->wr_id < program.posted, "%" PRIu64 " was never posted", wc->wr_id);
 	work = &program.work[wc->wr_id];
 	require(work->pending, "request %" PRIu64 " has completed twice", wc->wr_id);

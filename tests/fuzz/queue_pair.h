@@ -18,6 +18,9 @@
 enum queue_pair_flag {
 	WITH_SRQ = 1 << 0,
 	TINY_CQ = 1 << 1,
+	REFILLING = 1 << 2,
+	WITH_MBUFS = 1 << 3,
+	CHOSEN_KEYS = 1 << 4, /* that differ only in their tags */
 };
 
 /* What a peer's request may name. */

@@ -92,6 +92,9 @@ seed_reliable(void)
 	seed_responder(SETTING(.kind = RC));
 	seed_responder(SETTING(ON_IPV6 | ON_VLAN | TWO_LANES, RC, WITH_SRQ));
 	seed_responder(SETTING(EMBEDDED, XRC_RECV));
+	seed_streams(SETTING(TWO_LANES, RC, WITH_MBUFS));
+	seed_streams(SETTING(EMBEDDED, RC, WITH_MBUFS | TINY_CQ));
+	seed_responder(SETTING(0, RC, REFILLING | CHOSEN_KEYS));
 	seed_requester(SETTING(.kind = RC));
 	seed_requester(SETTING(ON_IPV6, XRC_SEND, .window = 5, .rate = 10000));
 	SEED(SETTING(.kind = RC), POSTED(BIND_MW), SENT(WRITE_ONLY, .length = 8, .which = WINDOW),
@@ -106,6 +109,9 @@ seed_unreliable(void)
 {
 	seed_streams(SETTING(.kind = UC));
 	seed_streams(SETTING(ON_IPV6 | TWO_LANES, UC, WITH_SRQ));
+	seed_streams(SETTING(ON_VLAN, UC, WITH_MBUFS | CHOSEN_KEYS));
+	SEED(SETTING(TWO_LANES, UD, WITH_MBUFS), {JOIN}, SENT(SEND_ONLY_IMM, .length = 100),
+	     SENT(SEND_ONLY, .how = TO_GROUP, .length = 7));
 	SEED(SETTING(.kind = UC), POSTED(SEND, .length = 600), POSTED(BIND_MW),
 	     POSTED(RDMA_WRITE, .length = 1, .how = BAD_LKEY), {MOVE, .what = 1});
 	for (unsigned int flags = 0; flags < EMBEDDED; flags += ON_IPV6 | TWO_LANES)
@@ -127,7 +133,7 @@ const struct target reliable_target = {
 		   "rx_atomic_requests", "duplicate_request", "out_of_seq_request", "send_rnr_err",
 		   "rcvd_rnr_err", "rcvd_seq_err", "implied_nak_seq_err", "local_ack_timeout_err",
 		   "np_cnp_sent", "rp_cnp_handled", "handed_over_pkts", "tx_shortages",
-		   "read_completed", "RETRY_EXC_ERR", "REM_ACCESS_ERR"),
+		   "read_completed", "RETRY_EXC_ERR", "REM_ACCESS_ERR", "mbuf", "mbuf_chain"),
 };
 
 const struct target unreliable_target = {
@@ -140,5 +146,5 @@ const struct target unreliable_target = {
 	.make_seeds = seed_unreliable,
 	MILESTONES("rdma_recvs", "rdma_sends", "rx_write_requests", "drop_broken_message",
 		   "drop_access_denied", "drop_no_receive", "drop_bad_qkey", "drop_no_neighbour",
-		   "handed_over_pkts", "LOC_PROT_ERR"),
+		   "handed_over_pkts", "LOC_PROT_ERR", "mbuf", "mbuf_chain"),
 };
