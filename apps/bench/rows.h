@@ -62,6 +62,7 @@ extern const struct metric latency_metric, rate_metric, bandwidth_metric, goodpu
 	lanes_metric, connect_metric, queried_metric;
 extern const struct metric hot_sender_metric, cold_sender_metric, fresh_sender_metric,
 	mbuf_sender_metric;
+extern const struct metric self_filling_metric, embedded_metric;
 
 /* Of prdma's traffic so far. */
 extern struct totals {

@@ -191,6 +191,11 @@ SECTIONS = {
         *(Row(f"post-mbufs-{size}", f"Send an mbuf of {size} B", "with a copy", COST)
           for size in (64, 1024, 4096)),
         Row("pass-through", "Pass a foreign packet", "the bare loop", EXTRA, 10),
+        *(Row(f"recv-mbufs-{size}", f"Receive {size} B as an mbuf", "a posted receive", COST)
+          for size in (64, 1024, 4096, 65536)),
+        Row("recv-refill-64", "Receive a 64 B WRITE, refilling", "a posted receive", COST),
+        *(Row(f"embedded-{size}", f"A {size} B SEND, both ends embedded", "ports of its own", COST)
+          for size in (64, 1024, 4096, 65536)),
         Row("two-lanes", "8 B WRITE rate, two lanes", "one lane", GAIN, 1.8),
         Row("connect-rounds", "Connect and disconnect", "", AT_LEAST, 20),
         Row("write-telemetry", "8 B WRITE rate, ten queries a second", "between them", SHARE, 97),
