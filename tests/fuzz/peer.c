@@ -208,7 +208,7 @@ exact_mbuf(const uint8_t *bytes, uint16_t len)
 	uint8_t *buffer = memcpy(made(malloc(len)), bytes, len);
 
 	*info = (struct rte_mbuf_ext_shared_info){free_buffer, info, 1};
-	rte_pktmbuf_attach_extbuf(mbuf, buffer, 0, len, info);
+	rte_pktmbuf_attach_extbuf(mbuf, buffer, RTE_BAD_IOVA, len, info);
 	mbuf->pkt_len = mbuf->data_len = len;
 	return mbuf;
 }
