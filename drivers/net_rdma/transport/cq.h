@@ -146,14 +146,20 @@ static inline void
 cq_push(struct lane *lane, struct net_cq *cq, struct net_qp *qp, const struct ibv_wc *wc,
 	struct held_slots slots, bool solicited)
 {
+	struct staged_completion *staged;
+
 	if (likely(!lane_users_are_many(&cq->users))) {
 		cq_store(lane, cq, qp, wc, slots);
 		return;
 	}
 	if (lane->staged_count == LANE_STAGED_COMPLETIONS)
 		lane_publish_completions(lane);
-	lane_state(lane)->staged[lane->staged_count++] =
-		(struct staged_completion){cq, qp, *wc, slots, solicited};
+	staged = &lane_state(lane)->staged[lane->staged_count++];
+	staged->cq = cq;
+	staged->qp = qp;
+	copy_completion(&staged->wc, wc);
+	staged->slots = slots;
+	staged->solicited = solicited;
 }
 
 #endif /* NET_RDMA_TRANSPORT_CQ_H */

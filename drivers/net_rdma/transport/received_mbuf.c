@@ -29,7 +29,7 @@ received_mbuf_prepare(struct net_qp *qp)
 bool
 received_mbuf_is_full(const struct net_qp *qp)
 {
-	return qp->first_mbuf != NULL && qp->first_mbuf->nb_segs == qp->max_recv_sge;
+	return qp->first_mbuf->nb_segs == qp->max_recv_sge;
 }
 
 /* rte_mempool_avail_count() reads every lcore's cache, and counts mbufs that we cannot get. */
@@ -123,17 +123,28 @@ received_mbuf_append(struct lane *lane, struct net_qp *qp, const struct packet *
 	return true;
 }
 
-void
-received_mbuf_complete(struct net_qp *qp, struct ibv_wc *wc, const struct packet *last)
+static __rte_always_inline void
+complete(struct net_qp *qp, const struct packet *last, uint32_t src_qp, uint8_t sl)
 {
 	struct recv_wqe *wqe = work_queue_oldest(&qp->rq);
+	struct ibv_wc wc = {
+		.opcode = IBV_WC_RECV,
+		.byte_len = qp->first_mbuf->pkt_len,
+		.src_qp = src_qp,
+		.wc_flags = PRDMA_WC_WITH_MBUF,
+		.sl = sl,
+	};
 
-	wc->byte_len = qp->first_mbuf->pkt_len;
-	wc->wc_flags = PRDMA_WC_WITH_MBUF;
 	wqe->wr_id = (uintptr_t)qp->first_mbuf;
 	qp->first_mbuf = NULL;
-	qp_complete_recv(qp, wc, last);
+	qp_complete_recv(qp, &wc, last);
 	wqe->wr_id = 0;
+}
+
+void
+received_mbuf_complete(struct net_qp *qp, const struct packet *last)
+{
+	complete(qp, last, 0, 0);
 }
 
 enum net_stat
@@ -145,8 +156,7 @@ received_mbuf_datagram(struct lane *lane, struct net_qp *qp, const struct packet
 	qp->first_mbuf->tx_offload = rte_mbuf_tx_offload(RTE_PTR_DIFF(pkt->network, pkt->eth),
 							 pkt->transport - pkt->network,
 							 pkt->payload - pkt->transport, 0, 0, 0, 0);
-	received_mbuf_complete(
-		qp, &(struct ibv_wc){.opcode = IBV_WC_RECV, .src_qp = src_qp, .sl = sl}, pkt);
+	complete(qp, pkt, src_qp, sl);
 	return STAT_NONE;
 }
 

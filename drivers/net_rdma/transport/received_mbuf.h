@@ -15,14 +15,14 @@
 /* For a new QP: a refusal if its port has no mbufs. */
 int received_mbuf_prepare(struct net_qp *qp);
 
-/* Whether the message has as many packets as it may. */
+/* Whether the message that has begun has as many packets as it may. */
 bool received_mbuf_is_full(const struct net_qp *qp);
 
 /* Adds a packet's payload to the message, unless its pool cannot spare an mbuf. */
 bool received_mbuf_append(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
 
 /* qp_complete_recv(), with the message and its length. */
-void received_mbuf_complete(struct net_qp *qp, struct ibv_wc *wc, const struct packet *last);
+void received_mbuf_complete(struct net_qp *qp, const struct packet *last);
 
 /* Both of those for a datagram, which has a receive. Returns STAT_NONE, or why it is dropped. */
 enum net_stat received_mbuf_datagram(struct lane *lane, struct net_qp *qp, const struct packet *pkt,

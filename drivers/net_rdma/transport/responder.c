@@ -104,13 +104,14 @@ static __rte_noinline bool
 execute_send_as_mbuf(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
 	if (pkt->flags & IS_FIRST) {
-		received_mbuf_drop(qp);
+		if (unlikely(qp->first_mbuf != NULL))
+			received_mbuf_drop(qp);
 		if (unlikely(!check_receive(lane, qp)))
 			return false;
-	}
-	if (unlikely(received_mbuf_is_full(qp)))
+	} else if (unlikely(received_mbuf_is_full(qp))) {
 		return reject(qp, pkt, REJECT_RECEIVE_TOO_SHORT,
 			      "it has more packets than the max_recv_sge of %u", qp->max_recv_sge);
+	}
 	if (!invalidate_if_asked(lane, qp, pkt))
 		return false;
 	if (unlikely(!received_mbuf_append(lane, qp, pkt))) {
@@ -124,7 +125,7 @@ execute_send_as_mbuf(struct lane *lane, struct net_qp *qp, const struct packet *
 		return not_ready(lane, qp, STAT_DROP_NO_BUFFER);
 	}
 	if (pkt->flags & IS_LAST)
-		received_mbuf_complete(qp, &(struct ibv_wc){.opcode = IBV_WC_RECV}, pkt);
+		received_mbuf_complete(qp, pkt);
 	return true;
 }
 
