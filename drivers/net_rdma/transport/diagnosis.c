@@ -53,7 +53,9 @@ static const char *const failure_advice[IBV_WC_GENERAL_ERR + 1] = {
 			       THEN_RESET,
 };
 
-static const struct {
+#define ADVICE_FOR_FULL_REFILL "poll its CQ sooner, or raise max_recv_wr"
+
+static const struct drop_cause {
 	const char *because;
 	const char *advice;
 } drop_causes[STAT_COUNT] = {
@@ -78,6 +80,13 @@ static const struct {
 				       "compare the sender's requests with this QP's attributes"},
 	[STAT_DROP_ACCESS_DENIED] = {"they ask for memory that they may not have",
 				     "check the sender's rkey and address"},
+};
+
+/* In place of those, for a QP whose receive queue fills itself. */
+static const struct drop_cause refill_drop_causes[STAT_COUNT] = {
+	[STAT_DROP_NO_RECEIVE] = {"max_recv_wr completions were not yet polled", ADVICE_FOR_FULL_REFILL},
+	[STAT_DROP_RECEIVE_TOO_SHORT] = {"they are SENDs that it has no room for",
+					 "make it with PRDMA_QP_INIT_MBUFS, and a max_recv_sge for all their packets"},
 };
 /* clang-format on */
 
@@ -185,18 +194,19 @@ is_dropping(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
 	bool wrong_mtu = qp->last_drop == STAT_DROP_INVALID_REQUEST && qp->watch.odd_payload != 0;
+	const struct drop_cause *cause = &refill_drop_causes[qp->last_drop];
 	char detail[PRDMA_CAUSE_SIZE] = "";
 
-	if (drop_causes[qp->last_drop].because == NULL ||
+	if (qp->receives == PRDMA_RECEIVES_POSTED || cause->because == NULL)
+		cause = &drop_causes[qp->last_drop];
+	if (cause->because == NULL ||
 	    (qp->dropped_at < qp->heard_at && qp->service != SERVICE_UC) ||
 	    (has_ever_worked(qp) && since(subject, qp->dropped_at) > LOSS_REMEMBERED))
 		return false;
 	detail_drop(subject, detail, sizeof(detail));
-	find(subject, drop_causes[qp->last_drop].advice,
-	     "packets for it are dropped (%s), because %s%s",
+	find(subject, cause->advice, "packets for it are dropped (%s), because %s%s",
 	     net_stat_name(wrong_mtu ? STAT_PATH_MTU_ERR : qp->last_drop),
-	     wrong_mtu ? "they do not suit its path MTU" : drop_causes[qp->last_drop].because,
-	     detail);
+	     wrong_mtu ? "they do not suit its path MTU" : cause->because, detail);
 	if (wrong_mtu)
 		advise_on_mtu(subject);
 	return true;
@@ -311,14 +321,34 @@ is_unanswered(const struct subject *subject)
 		    subject->status->acked_psn, (unsigned int)(silence / MILLISECONDS(1)));
 }
 
+/* For a queue that fills itself, whose last word to its peer was an RNR NAK. */
+static bool
+is_backed_up(const struct subject *subject)
+{
+	const struct net_qp *qp = subject->qp;
+
+	/* It has taken a receive for the message, so what it lacked was an mbuf. */
+	if (!work_queue_empty(&qp->rq))
+		return find(subject, drop_causes[STAT_DROP_NO_BUFFER].advice,
+			    "%s is sending to it, but the pool has no mbuf to spare",
+			    subject->peer.text);
+	return qp_refills_left(qp) == 0 &&
+	       find(subject, ADVICE_FOR_FULL_REFILL,
+		    "%s is sending to it, but its last %u completions have not been polled",
+		    subject->peer.text, qp->rq.depth);
+}
+
 static bool
 has_no_receive(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
 
-	return qp->resp.state == RESPONDER_AFTER_NAK &&
-	       (qp->resp.syndrome & SYNDROME_KIND_MASK) == SYNDROME_KIND_RNR &&
-	       work_queue_empty(&qp->rq) &&
+	if (qp->resp.state != RESPONDER_AFTER_NAK ||
+	    (qp->resp.syndrome & SYNDROME_KIND_MASK) != SYNDROME_KIND_RNR)
+		return false;
+	if (qp->receives != PRDMA_RECEIVES_POSTED)
+		return is_backed_up(subject);
+	return work_queue_empty(&qp->rq) &&
 	       find(subject, qp->srq != NULL ? "post receives to its SRQ" : "post receives",
 		    "%s is sending to it, but it has no receive posted", subject->peer.text);
 }
@@ -511,7 +541,9 @@ measure(const struct net_qp *qp, struct subject *subject)
 	status->packets_missed = qp->stats[STAT_MISSED_PKTS];
 	status->rate_kbps = pace_rate(&qp->pace);
 	status->sends_queued = qp->sq.posted - qp->sq.completed;
-	status->receives_posted = qp->rq.posted - qp->rq.completed;
+	status->receives_posted = qp->receives == PRDMA_RECEIVES_POSTED ?
+					  qp->rq.posted - qp->rq.completed :
+					  qp_refills_left(qp);
 	status->retries = RTE_MIN(req->retries, req->retry_cnt);
 	status->rnr_retries = RTE_MIN(req->rnr_retries, req->rnr_retry);
 	if (qp_has_started_requests(qp)) {

@@ -147,6 +147,22 @@ Test(fixed_peer, a_fabric_refuses_what_it_cannot_give)
 	expect_null(TRY_QP(b, PRDMA_QP_INIT_MBUFS, .cap.max_recv_wr = 1), EOPNOTSUPP, "not mbufs");
 }
 
+Test(fixed_peer, a_queue_refills_on_a_fabric_too)
+{
+	const struct prdma_qp_init_attr refilled = {PRDMA_QP_INIT_REFILL, .cap = {1, 2}};
+
+	sim_start(1);
+	a = member_endpoint(add_member(""), IBV_QPT_RC, LOOPBACK);
+	b = endpoint_open(add_member(""), &refilled);
+	b->attr = a->attr;
+	endpoints_connect(a, b);
+	for (unsigned int i = 0; i < 10; i++) {
+		post(a, request(a, b, IBV_WR_RDMA_WRITE_WITH_IMM, 8 + i));
+		cr_assert_eq(expect_completion(b, IBV_WC_SUCCESS).byte_len, 8 + i);
+		expect_completion(a, IBV_WC_SUCCESS);
+	}
+}
+
 static void
 connect_refilled(enum ibv_qp_type type, uint32_t depth)
 {
@@ -185,11 +201,22 @@ expect_numbered(uint32_t from, uint32_t to)
 	expect_no_completion(b);
 }
 
+static void
+expect_told_to_poll(void)
+{
+	struct prdma_qp_status status;
+
+	cr_assert_eq(prdma_query_qp_status(b->qp, &status, sizeof(status)), 0);
+	cr_assert(status.troubled && status.receives_posted == 0, "%s", status.reason);
+	cr_assert_str_eq(status.advice, "poll its CQ sooner, or raise max_recv_wr");
+}
+
 Test(fixed_peer, an_rc_sender_waits_until_completions_are_polled)
 {
 	connect_refilled(IBV_QPT_RC, 5);
 	write_numbered(0, 100);
 	expect_stat(b->node, "rdma_recvs", 5);
+	expect_told_to_poll();
 	expect_numbered(0, 100);
 	cr_assert_gt(node_stat(b->node, "send_rnr_err"), 0);
 	expect_stat(b->node, "cq_overruns", 0);
@@ -200,6 +227,7 @@ Test(fixed_peer, on_uc_what_finds_the_queue_unpolled_is_counted)
 	connect_refilled(IBV_QPT_UC, 5);
 	write_numbered(0, 8);
 	expect_stat(b->node, "drop_no_receive", 3);
+	expect_told_to_poll();
 	expect_numbered(0, 5);
 	write_numbered(8, 13);
 	expect_numbered(8, 13);

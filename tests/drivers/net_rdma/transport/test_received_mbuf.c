@@ -223,6 +223,18 @@ Test(received_mbuf, a_cq_frees_those_that_overrun_it_and_those_left_in_it)
 	cr_assert_eq(rte_mempool_in_use_count(sim.pool), 0);
 }
 
+Test(received_mbuf, a_burst_of_like_messages_stops_at_max_recv_wr)
+{
+	connect_to_script(IBV_QPT_RC, DEPTH);
+	for (uint32_t i = 0; i < 3 * DEPTH; i++)
+		sim_deliver(b->node, send_only(FIRST_PSN + i));
+	expect_ack(SYNDROME_KIND_RNR | b->attr.min_rnr_timer, FIRST_PSN + DEPTH);
+	cr_assert_eq(rte_mempool_in_use_count(sim.pool), DEPTH);
+	for (uint32_t i = 0; i < DEPTH; i++)
+		rte_pktmbuf_free(expect_message(b->memory, 99));
+	expect_no_completion(b);
+}
+
 /* Takes all but "left" of the pool that the script's frames come from. */
 static struct rte_mbuf *
 hoard(unsigned int left)
@@ -251,6 +263,7 @@ free_hoard(struct rte_mbuf *held)
 
 Test(received_mbuf, an_rc_sender_waits_while_the_program_holds_the_pool)
 {
+	struct prdma_qp_status status;
 	struct rte_mbuf *held;
 
 	connect_to_script(IBV_QPT_RC, DEPTH);
@@ -260,6 +273,8 @@ Test(received_mbuf, an_rc_sender_waits_while_the_program_holds_the_pool)
 	script_send(OP_SEND_ONLY, FIRST_PSN, 99);
 	expect_ack(SYNDROME_KIND_RNR | b->attr.min_rnr_timer, FIRST_PSN);
 	cr_assert_eq(rte_mempool_avail_count(sim.pool), 8);
+	cr_assert_eq(prdma_query_qp_status(b->qp, &status, sizeof(status)), 0);
+	cr_assert_not_null(strstr(status.reason, "no mbuf to spare"), "%s", status.reason);
 	free_hoard(held);
 
 	/* Within a message, the packet is as if lost. */
