@@ -152,8 +152,8 @@ const struct command run_command = {
 	.usage = "Usage: prdma run [OPTIONS] [--] PROGRAM [ARGUMENT...]\n"
 		 "\n"
 		 "Runs a program, which with its children sees the RoCE device prdma0. With no\n"
-		 "options, that reaches your other programs on this host. With --iface or --port,\n"
-		 "one process has that port, and reaches other hosts.\n"
+		 "options, that reaches your other programs on this host. With --udp it reaches\n"
+		 "other hosts too. With --iface or --port, one process has that port to itself.\n"
 		 "\n"
 		 "Options:\n",
 	.more_help = launch_help,

@@ -29,6 +29,7 @@ void list_add(struct list *list, const char *format, ...) __rte_format_printf(2,
 /* A process launches once. */
 extern struct launch {
 	const char *fabric;
+	const char *udp;
 	const char *iface;
 	const char *port;
 	const char *pcap;

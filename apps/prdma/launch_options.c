@@ -39,6 +39,16 @@ parse_fabric(const struct setting *option, const char *text)
 	return 0;
 }
 
+static int
+parse_udp(const struct setting *option, const char *text)
+{
+	if (text != NULL && strpbrk(text, ",[]=") != NULL)
+		return fail("%s takes one interface or address, not \"%s\"", option->name, text);
+	launch.udp = text != NULL ? text : "any";
+	list_add(&launch.devargs, "udp=%s", launch.udp);
+	return 0;
+}
+
 /* Returns the bits in the address that starts the text, or 0 if there is none. */
 static unsigned int
 address_bits(const char *text, size_t length)
@@ -141,6 +151,8 @@ static struct launch_option {
 	bool seen;
 } table[] = {
 	{{"--fabric", .other = {parse_fabric}}, "NAME", "the local fabric (default)"},
+	{{"--udp", .other = {parse_udp}, .value_is_optional = true}, "[=WHERE]",
+		"reach other hosts by UDP; on one interface or address (all)"},
 	{{"--iface", .text = &launch.iface}, "NAME", "a kernel interface, through AF_PACKET"},
 	{{"--xdp", .flag = &launch.xdp}, NULL, "use AF_XDP for that interface"},
 	{{"--port", .text = &launch.port}, "DEVARGS",
@@ -174,8 +186,9 @@ void
 launch_help(void)
 {
 	for (const struct launch_option *option = table; option < table + RTE_DIM(table); option++)
-		printf("  %s %-*s %s\n", option->setting.name,
-		       18 - (int)strlen(option->setting.name),
+		printf("  %s%s%-*s %s\n", option->setting.name,
+		       option->setting.value_is_optional ? "" : " ",
+		       18 + option->setting.value_is_optional - (int)strlen(option->setting.name),
 		       option->value != NULL ? option->value : "", option->help);
 	printf("  %-19s %s\n", "-v, --verbose", "log to standard error; repeat it for more");
 }
@@ -188,7 +201,7 @@ take_option(const struct setting *setting, const char *text)
 	if (option->seen && !option->repeats)
 		return fail("%s is given twice: give it once", setting->name);
 	option->seen = true;
-	if (option->value != NULL && (*text == '\0' || strchr(text, '\n') != NULL))
+	if (text != NULL && option->value != NULL && (*text == '\0' || strchr(text, '\n') != NULL))
 		return fail("%s needs a value, on one line: see --help", setting->name);
 	return parse_setting(&option->setting, text);
 }
@@ -207,6 +220,9 @@ check_together(void)
 {
 	if (launch.iface != NULL && launch.port != NULL)
 		return fail("--iface and --port both name the port: give one");
+	if (launch.udp != NULL && (launch.iface != NULL || launch.port != NULL))
+		return fail(
+			"--udp needs no port: leave out --iface and --port, or write --udp=NAME");
 	if (launch.xdp && launch.iface == NULL)
 		return fail("--xdp needs an interface: add --iface NAME");
 	for (unsigned int i = 0; i < RTE_DIM(table); i++)
@@ -228,8 +244,10 @@ launch_parse(struct args *args)
 	int argc = 0;
 
 	for (unsigned int i = 0; i < RTE_DIM(table); i++)
-		settings[i] = (struct setting){table[i].setting.name, .flag = table[i].setting.flag,
-					       .other = {take_option, &table[i]}};
+		settings[i] =
+			(struct setting){table[i].setting.name, .flag = table[i].setting.flag,
+					 .other = {take_option, &table[i]},
+					 .value_is_optional = table[i].setting.value_is_optional};
 	while (argv[argc] != NULL)
 		argc++;
 	if (parse_options(argc, argv, OPTIONS_FIRST, settings) < 0)

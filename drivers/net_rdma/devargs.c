@@ -15,6 +15,7 @@
 #include "ports/ethdev/ethdev.h"
 #include "ports/fabric/fabric.h"
 #include "ports/served/served.h"
+#include "ports/udp/udp.h"
 #include "wire/headers.h"
 
 enum {
@@ -246,6 +247,7 @@ static const struct key keys[] = {
 
 	{"fabric", parse_fabric, AT(ports[0].fabric)},
 	{"serve", parse_fabric, AT(ports[0].serve)},
+	{"udp", parse_text, AT(ports[0].udp), .most = NET_PORT_NAME_SIZE},
 	{"name", parse_text, AT(name), .most = RTE_SIZEOF_FIELD(struct net_config, name)},
 	{"icrc", parse_choice, AT(transport.icrc), WORDS("check", "ignore", "absent")},
 	{"lid", parse_number, AT(lid), RANGE(0, 0, 0xbfff)},
@@ -364,6 +366,8 @@ parse_pairs(struct net_config *config, const struct rte_kvargs *list)
 static const struct port_ops *
 kind_named_by(const struct port_config *port)
 {
+	if (port->udp[0] != '\0')
+		return &udp_port_ops;
 	if (port->fabric[0] != '\0')
 		return &fabric_port_ops;
 	return port->serve[0] != '\0' ? &served_port_ops : &ethdev_port_ops;

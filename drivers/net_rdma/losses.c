@@ -91,6 +91,19 @@ tell_length(struct finding *finding)
 	       (unsigned int)finding->port->base.netif.mtu);
 }
 
+static void
+tell_error(struct finding *finding)
+{
+	DETAIL(finding, ": %s", strerror((int)finding->last.detail));
+}
+
+static void
+tell_route_mtu(struct finding *finding)
+{
+	if (finding->last.detail != 0)
+		DETAIL(finding, ", whose route has an MTU of %u", finding->last.detail);
+}
+
 /* clang-format off */
 static const struct kind {
 	unsigned int stat; /* an enum net_stat, or OF_PMD() */
@@ -155,6 +168,21 @@ static const struct kind {
 	 "see prdma neighbour"},
 	{STAT_DROP_TX_STALLED, BY_COUNTER, "dropped because the port took none",
 	 "check that the port transmits"},
+	{STAT_ICMP_PORT_CLOSED, BY_COUNTER, "refused by a host whose UDP port 4791 is closed",
+	 "start the peer first, with \"prdma run --udp\", and open that port in its firewall"},
+	{STAT_ICMP_UNREACHABLE, BY_COUNTER, "returned as undeliverable",
+	 "check the peer's address, the routes, and the firewalls for UDP port 4791", tell_error},
+	{STAT_DROP_OVER_ROUTE_MTU, BY_COUNTER, "dropped for passing their route's MTU",
+	 "lower the QP's path MTU to 96 less than that, or raise the MTU of the whole path",
+	 tell_route_mtu},
+	{STAT_DROP_SOCKET_REFUSED, BY_COUNTER, "refused by this host's kernel",
+	 "check this host's routes and firewall", tell_error},
+	{STAT_DROP_SOCKET_FULL, BY_COUNTER, "dropped by the kernel, because the socket was full",
+	 "raise net.core.rmem_max, or lower the senders' window devarg"},
+	{STAT_DROP_UNCONFIRMED_ID, BY_COUNTER, "dropped because their IPv4 ID could not be confirmed",
+	 "look for a bad link or a NAT; if the sender's IDs are random, use IPv6"},
+	{STAT_DROP_OWN_SOURCE, BY_COUNTER, "dropped for coming by UDP from this host itself",
+	 "run both programs as one user on one fabric, or in different network namespaces"},
 	{STAT_DROP_INJECTED_RX, BY_COUNTER, "dropped on purpose, on arrival",
 	 "set the drop_rx devarg to 0"},
 	{STAT_DROP_INJECTED_TX, BY_COUNTER, "dropped on purpose, before sending",
@@ -271,6 +299,12 @@ describe(struct finding *finding, const struct kind *kind)
 		return;
 	if (kind->tell != NULL)
 		kind->tell(finding);
+	if (last->is_of_socket) {
+		memcpy(status->source.raw, &last->source, sizeof(status->source));
+		snprintf(status->reason + used, sizeof(status->reason) - used,
+			 "; the last peer was %s%s", IP_TEXT(&last->source), finding->detail);
+		return;
+	}
 	if (last->has_bth)
 		snprintf(qp, sizeof(qp), "QP %u at ", last->qpn);
 	status->qp_num = last->qpn;

@@ -145,9 +145,15 @@ net_query_port(struct prdma_device *core, uint8_t number, struct ibv_port_attr *
 }
 
 enum ibv_mtu
-net_active_mtu(struct prdma_device *core, uint8_t number)
+net_active_mtu(struct prdma_device *core, uint8_t number, const union ibv_gid *to)
 {
-	return netif_path_mtu(&transport_port_of(core, number)->netif);
+	struct netif *netif = &transport_port_of(core, number)->netif;
+	struct ip_address peer;
+
+	if (to == NULL)
+		return netif_path_mtu(netif);
+	peer = ip_from_bytes(to->raw);
+	return netif_path_mtu_to(netif, &peer);
 }
 
 bool

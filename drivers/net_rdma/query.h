@@ -13,7 +13,7 @@ int net_query_device(struct prdma_device *core, struct ibv_device_attr *attr,
 		     struct prdma_device_limits *limits);
 int net_query_device_ex(struct prdma_device *core, struct ibv_device_attr_ex *attr);
 int net_query_port(struct prdma_device *core, uint8_t number, struct ibv_port_attr *attr);
-enum ibv_mtu net_active_mtu(struct prdma_device *core, uint8_t number);
+enum ibv_mtu net_active_mtu(struct prdma_device *core, uint8_t number, const union ibv_gid *to);
 int net_route(struct prdma_device *core, uint8_t number, const union ibv_gid *destination,
 	      uint64_t *merit);
 bool net_query_gid(struct prdma_device *core, uint8_t port, unsigned int index, union ibv_gid *gid,

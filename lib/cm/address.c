@@ -361,7 +361,8 @@ take_way(struct cm *cm, struct prdma_cm_id *id, const struct cm_address *destina
 	id->path = way.path;
 	id->path.grh.flow_label =
 		(id->source.port * FLOW_LABEL_FACTOR + destination->port) & IB_GRH_FLOWLABEL_MASK;
-	id->terms.mtu = port_active_mtu(cm->dev, way.path.port_num);
+	id->terms.mtu = port_active_mtu(cm->dev, way.path.port_num,
+					way.is_local ? NULL : &way.path.grh.dgid);
 	return 0;
 }
 

@@ -27,7 +27,7 @@ cm_put_reason(uint8_t *rej, struct cm *cm, uint8_t port, enum cm_subject about, 
 		field_put(rej, REJ_INFO_GUID, be64toh(cm->dev->attr.node_guid));
 	} else if (reason == PRDMA_CM_REJECT_MTU) {
 		field_put(rej, REJ_INFO_LENGTH, 1);
-		field_put(rej, REJ_INFO_MTU, port_active_mtu(cm->dev, port));
+		field_put(rej, REJ_INFO_MTU, port_active_mtu(cm->dev, port, NULL));
 	}
 	cm->stats[CM_REJECTS_SENT]++;
 }

@@ -137,7 +137,7 @@ check_req(const struct prdma_cm_id *listener, const struct cm_message *message)
 	if (memcmp(req + REQ_RECIPIENT_GID_AT, &recipient.gid, sizeof(recipient.gid)) != 0 ||
 	    memcmp(req + REQ_SENDER_GID_AT, &message->from->gid, sizeof(recipient.gid)) != 0)
 		return PRDMA_CM_REJECT_GID;
-	if (mtu < IBV_MTU_256 || mtu > port_active_mtu(message->cm->dev, message->port))
+	if (mtu < IBV_MTU_256 || mtu > port_active_mtu(message->cm->dev, message->port, NULL))
 		return PRDMA_CM_REJECT_MTU;
 	if (field_get(req, REQ_QPN) <= 1 && !id_acts_as_linux(listener))
 		return PRDMA_CM_REJECT_UNSUPPORTED;

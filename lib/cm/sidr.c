@@ -97,7 +97,7 @@ cm_take_sidr_req(const struct cm_message *message)
 		return;
 	connection_enter(id->connection, SIDR_REQ_RCVD);
 	id->options[PRDMA_CM_QP_TYPE] = IBV_QPT_UD;
-	id->terms.mtu = port_active_mtu(message->cm->dev, message->port);
+	id->terms.mtu = port_active_mtu(message->cm->dev, message->port, NULL);
 	id->offer.private_data_len = PRDMA_CM_UD_CONNECT_DATA;
 	memcpy(id->opening_data, header + IP_HEADER_LENGTH, PRDMA_CM_UD_CONNECT_DATA);
 	id_raise(id, EVENT_OF_OPENING, RDMA_CM_EVENT_CONNECT_REQUEST, 0);

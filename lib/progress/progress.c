@@ -110,8 +110,7 @@ next_due(struct prdma_device *dev)
 static void
 wake(struct progress *progress)
 {
-	if (atomic_exchange(progress->doorbell, DOORBELL_RUNG) != DOORBELL_RUNG)
-		doorbell_wake(progress->doorbell);
+	doorbell_insist(progress->doorbell);
 }
 
 static inline bool

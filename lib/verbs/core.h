@@ -144,7 +144,7 @@ int port_stats_of_host(struct prdma_device *dev, uint8_t port, struct prdma_stat
 		       unsigned int room);
 
 /* These two do not block. */
-enum ibv_mtu port_active_mtu(struct prdma_device *dev, uint8_t port);
+enum ibv_mtu port_active_mtu(struct prdma_device *dev, uint8_t port, const union ibv_gid *to);
 bool port_gid(struct prdma_device *dev, uint8_t port, unsigned int index, union ibv_gid *gid);
 bool port_find_gid(struct prdma_device *dev, uint8_t port, const union ibv_gid *address,
 		   uint32_t interface, struct prdma_gid_match *match);

@@ -346,7 +346,8 @@ struct prdma_driver_ops {
 	/* For MADs and the connection manager. These run on a lane's thread, and must not block. */
 
 	/* What query_port says, for a driver in which that may block. */
-	enum ibv_mtu (*active_mtu)(struct prdma_device *dev, uint8_t port);
+	enum ibv_mtu (*active_mtu)(struct prdma_device *dev, uint8_t port,
+				   const union ibv_gid *to); /* or NULL for anywhere */
 	/* Asks for the next hop if need be. Returns 0, or a bare -EINPROGRESS or -EHOSTUNREACH. */
 	int (*resolve_ah)(struct prdma_ah *ah);
 	/* Sees each MAD before the agents. "reply" is zeroed, and *length is first its room. */

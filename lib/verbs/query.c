@@ -114,12 +114,12 @@ device_catch_up(struct prdma_device *dev, enum prdma_catch_up how)
 }
 
 enum ibv_mtu
-port_active_mtu(struct prdma_device *dev, uint8_t port)
+port_active_mtu(struct prdma_device *dev, uint8_t port, const union ibv_gid *to)
 {
 	struct ibv_port_attr attr;
 
 	if (dev->ops.active_mtu != NULL)
-		return dev->ops.active_mtu(dev, port);
+		return dev->ops.active_mtu(dev, port, to);
 	return prdma_query_port(dev, port, &attr) == 0 ? attr.active_mtu : IBV_MTU_256;
 }
 

@@ -204,7 +204,9 @@ lane_repeat_packet(struct lane *lane, unsigned int count)
 static __rte_always_inline void
 run_tasks(struct lane *lane)
 {
-	unsigned int end = lane->frames_moved + LINK_BURST;
+	unsigned int end =
+		lane->frames_moved +
+		((lane->link->traits & LINK_TAKES_LONG_BURSTS) != 0 ? LANE_LONG_BURST : LINK_BURST);
 
 	for (unsigned int turns = 0; turns < 2 * LINK_BURST && !task_queue_empty(&lane->ready);
 	     turns++) {

@@ -27,6 +27,7 @@ struct netif;
 enum {
 	/* Long frames go in shorter bursts, so that the peer can start on them, and be heard. */
 	LANE_BURST_BYTES = 28 << 10,
+	LANE_LONG_BURST = 4 * LINK_BURST, /* frames, for a link that takes them */
 };
 
 /* What a lane needs of its owner. */
@@ -211,7 +212,8 @@ lane_count(struct lane *lane, enum net_stat stat)
 static inline bool
 lane_burst_is_long(const struct lane *lane)
 {
-	return lane->tx_bytes >= LANE_BURST_BYTES;
+	return lane->tx_bytes >= LANE_BURST_BYTES &&
+	       (lane->link->traits & LINK_TAKES_LONG_BURSTS) == 0;
 }
 
 static inline void
@@ -246,8 +248,10 @@ lane_new_packet(struct lane *lane, uint32_t len, uint16_t flags, rte_be32_t dest
 {
 	struct frame *frame;
 
-	if (unlikely(lane->tx_count == LINK_BURST))
+	if (unlikely(lane->tx_count == LINK_BURST)) {
+		lane->tx[LINK_BURST - 1].flags |= FRAME_MORE_FOLLOW;
 		lane_flush(lane);
+	}
 	frame = &lane->tx[lane->tx_count];
 	frame->len = len;
 	frame->flags = flags;

@@ -104,8 +104,9 @@ struct link_ops {
 enum link_trait {
 	/* One peer's frame may find room where another's has not, and the link limits each wait. */
 	LINK_SHORT_BY_PEER = 1 << 0,
-	LINK_MUST_BE_POLLED = 1 << 1, /* nothing tells a sleeper that a frame has come */
-	LINK_READS_BY_CPU = 1 << 7,   /* so what it borrows need not be mapped for a NIC */
+	LINK_MUST_BE_POLLED = 1 << 1,	 /* nothing tells a sleeper that a frame has come */
+	LINK_TAKES_LONG_BURSTS = 1 << 2, /* each transmit() costs far more than its frames */
+	LINK_READS_BY_CPU = 1 << 7,	 /* so what it borrows need not be mapped for a NIC */
 };
 
 struct link {

@@ -29,14 +29,30 @@ netif_fini(struct netif *netif)
 	pthread_mutex_destroy(&netif->lock);
 }
 
-enum ibv_mtu
-netif_path_mtu(const struct netif *netif)
+static enum ibv_mtu
+path_mtu_within(uint32_t ip_mtu)
 {
 	enum ibv_mtu mtu = IBV_MTU_4096;
 
-	while (mtu > IBV_MTU_256 && prdma_mtu_bytes(mtu) + ROCE_MTU_OVERHEAD > netif->mtu)
+	while (mtu > IBV_MTU_256 && prdma_mtu_bytes(mtu) + ROCE_MTU_OVERHEAD > ip_mtu)
 		mtu--;
 	return mtu;
+}
+
+enum ibv_mtu
+netif_path_mtu(const struct netif *netif)
+{
+	return path_mtu_within(netif->mtu);
+}
+
+enum ibv_mtu
+netif_path_mtu_to(struct netif *netif, const struct ip_address *to)
+{
+	struct route route;
+
+	if (netif->router == NULL || netif->router->find(netif->router, NULL, to, &route) != 0)
+		return netif_path_mtu(netif);
+	return path_mtu_within(RTE_MIN(route.mtu, atomic_load(&netif->mtu)));
 }
 
 const struct local_address *
@@ -107,6 +123,23 @@ primary_of(const struct address_table *table, const struct local_address *addres
 	return address;
 }
 
+/* The index of the address that the host would send from, or -1. */
+static int
+ask_router(const struct netif *netif, const struct ip_address *to)
+{
+	const struct address_table *table = &netif->addresses;
+	const struct local_address *from;
+	struct route route;
+
+	if (netif->router == NULL || netif->router->find(netif->router, NULL, to, &route) != 0)
+		return -1;
+	from = address_table_find(table, &route.source, 0);
+	if (from == NULL || !netif_routes_from(netif, from) ||
+	    address_table_sender(table, from) != from)
+		return -1;
+	return (int)(from - table->entries);
+}
+
 int
 netif_choose_source(const struct netif *netif, const struct ip_address *to, unsigned int *best)
 {
@@ -126,6 +159,8 @@ netif_choose_source(const struct netif *netif, const struct ip_address *to, unsi
 			chosen = (int)i;
 		}
 	}
+	if (chosen < 0 && (chosen = ask_router(netif, to)) >= 0)
+		*best = 1;
 	return chosen;
 }
 

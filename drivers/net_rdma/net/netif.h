@@ -19,6 +19,19 @@ struct resolver {
 	void (*ask)(struct resolver *resolver, const struct neighbour *neighbour);
 };
 
+struct route {
+	struct ip_address source;
+	uint32_t mtu;
+};
+
+/* The host's own IP stack, where that carries packets from its addresses to other hosts. */
+struct router {
+	bool (*serves)(const struct router *router, const struct local_address *from);
+	/* "from" may be NULL. Returns 0 or a bare negative errno. */
+	int (*find)(const struct router *router, const struct local_address *from,
+		    const struct ip_address *to, struct route *route);
+};
+
 struct netif_limits {
 	uint32_t max_neighbours;
 	uint32_t max_mcast_grp;
@@ -29,7 +42,8 @@ struct netif {
 	struct lane *lane; /* the first, which speaks for the groups */
 	int numa_node;
 	bool marks_ecn;
-	struct resolver *resolver; /* or NULL; it changes under the locks of all lanes */
+	struct resolver *resolver;   /* or NULL; it changes under the locks of all lanes */
+	const struct router *router; /* or NULL */
 	struct group_table groups;
 	struct rte_ether_addr mac;
 	struct rte_ether_addr own_mac; /* for frames to itself; it stays if the other changes */
@@ -46,8 +60,15 @@ void netif_init(struct netif *netif, const struct netif_config *config,
 		const struct netif_limits *limits, struct lane *first, int numa_node);
 void netif_fini(struct netif *netif);
 
-/* The largest path MTU that the port carries. */
+/* The largest path MTU that the port carries; and that reaches an address. */
 enum ibv_mtu netif_path_mtu(const struct netif *netif);
+enum ibv_mtu netif_path_mtu_to(struct netif *netif, const struct ip_address *to);
+
+static inline bool
+netif_routes_from(const struct netif *netif, const struct local_address *from)
+{
+	return netif->router != NULL && netif->router->serves(netif->router, from);
+}
 
 static inline void
 netif_lock(struct netif *netif)

@@ -43,9 +43,30 @@ check_attr(const struct netif *netif, const struct ibv_ah_attr *attr, enum path_
 	return 0;
 }
 
+/* An address handle may be made for each datagram, so only a QP's route is looked up now. */
+static int
+route_by_host(struct path *path, struct netif *netif, const struct local_address *from,
+	      struct envelope *envelope, enum path_reach reach)
+{
+	struct route found;
+	int ret = reach == PATH_TO_HOST ?
+			  netif->router->find(netif->router, from, &envelope->destination, &found) :
+			  0;
+
+	if (ret != 0)
+		return REFUSE(ENETUNREACH, "%s: no route to %s from %s: %s; see \"ip route get\"",
+			      netif->lane->device_name, IP_TEXT(&envelope->destination),
+			      IP_TEXT(&from->ip), strerror(-ret));
+	if (envelope->hop_limit == 1)
+		envelope->hop_limit = DEFAULT_HOP_LIMIT;
+	envelope->destination_mac = netif->own_mac;
+	path->frame_flags = FRAME_BY_ROUTER;
+	return 0;
+}
+
 static int
 route(struct path *path, struct netif *netif, const struct local_address *from,
-      struct envelope *envelope)
+      struct envelope *envelope, enum path_reach reach)
 {
 	const struct ip_address *peer = &envelope->destination, *hop;
 
@@ -59,9 +80,12 @@ route(struct path *path, struct netif *netif, const struct local_address *from,
 		return 0;
 	}
 
+	if (netif_routes_from(netif, from))
+		return route_by_host(path, netif, from, envelope, reach);
 	if (from->local_only)
 		return REFUSE(ENETUNREACH,
-			      "%s: no route to %s: %s reaches only this host; see \"prdma serve\"",
+			      "%s: no route to %s: %s reaches only this host; see \"prdma run "
+			      "--udp\" and \"prdma serve\"",
 			      netif->lane->device_name, IP_TEXT(peer), IP_TEXT(&from->ip));
 	hop = netif_next_hop(netif, from, peer);
 	if (hop == NULL)
@@ -117,7 +141,7 @@ init_locked(struct path *path, struct netif *netif, const struct ibv_ah_attr *at
 		envelope.hop_limit = attr->grh.hop_limit;
 	if (from->vlan != 0)
 		envelope.vlan_tci |= attr->sl << VLAN_PRIORITY_SHIFT;
-	ret = route(path, netif, from, &envelope);
+	ret = route(path, netif, from, &envelope, reach);
 	if (ret == 0)
 		template_init(&path->header, &envelope);
 	return ret;

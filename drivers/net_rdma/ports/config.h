@@ -52,6 +52,7 @@ struct port_config {
 	/* The fabric that it is, or that it serves. */
 	char fabric[NET_FABRIC_NAME_SIZE];
 	char serve[NET_FABRIC_NAME_SIZE];
+	char udp[NET_PORT_NAME_SIZE]; /* "any", an interface or an address; or empty */
 };
 
 #endif /* NET_RDMA_PORTS_CONFIG_H */

@@ -66,6 +66,15 @@ keep(struct lane *lane, enum net_stat stat, const struct drop_record *record)
 	fair_unlock(&log->lock);
 }
 
+void
+drop_log_socket(struct lane *lane, enum net_stat stat, uint32_t count,
+		const struct ip_address *peer, uint32_t detail)
+{
+	lane->stats[stat] += count;
+	keep(lane, stat,
+	     &(struct drop_record){.source = *peer, .is_of_socket = true, .detail = detail});
+}
+
 /* A known opcode, our partition and one of our 24-bit numbers do not meet by chance. */
 static bool
 names_our_qp(struct lane *lane, const struct drop_record *record)

@@ -25,8 +25,9 @@ struct packet;
 #define LOSS_REMEMBERED SECONDS(10)
 
 /* The remedies that a QP's diagnosis shares with its port's. */
-#define ADVICE_FOR_BAD_ICRC                                                                        \
-	"look for a bad link, or a box that rewrites IP headers; if the sender computes no ICRC, " \
+#define ADVICE_FOR_BAD_ICRC                                                                \
+	"look for a bad link, or a NAT or other box that rewrites headers; if the sender " \
+	"computes no ICRC, "                                                               \
 	"give icrc=ignore, and if it appends none, icrc=absent"
 #define ADVICE_FOR_GAP                                                                      \
 	"UC never sends a packet again: look for drops at this port, the switches and the " \
@@ -51,6 +52,8 @@ struct drop_record {
 	struct rte_ether_addr mac;
 	uint8_t opcode;
 	bool has_bth;
+	bool is_of_socket; /* and then it has only the peer, as its source, and this: */
+	uint32_t detail;   /* an errno or an MTU, or 0 */
 };
 
 /* For a drop that leaves no record: its counter as a diagnosis last found it, and since when. */
@@ -80,6 +83,10 @@ struct drop_log {
 
 /* Logs a dropped frame. Returns its counter: "verdict", or one that says more. */
 enum net_stat drop_log_frame(struct lane *lane, const struct frame *frame, enum net_stat verdict);
+
+/* Counts and logs what a socket has told of packets to or from a peer. */
+void drop_log_socket(struct lane *lane, enum net_stat stat, uint32_t count,
+		     const struct ip_address *peer, uint32_t detail);
 
 /* Logs a loss that a connected QP has found in its peer's stream. */
 void drop_log_qp(const struct net_qp *qp, enum net_stat stat);

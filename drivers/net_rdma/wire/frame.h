@@ -26,6 +26,8 @@ enum frame_flag {
 	FRAME_URGENT = 1 << 5, /* keeps the port reachable, so finds room where data does not */
 	FRAME_IP_SUM_GOOD = 1 << 6, /* says the NIC, of an IPv4 header */
 	FRAME_LOST = 1 << 7,	    /* on purpose, on its way in; its length is 0 */
+	FRAME_BY_ROUTER = 1 << 8,   /* leaves through the host's own IP stack */
+	FRAME_MORE_FOLLOW = 1 << 9, /* it ends a full burst, and another is being built */
 };
 
 struct frame {

@@ -62,6 +62,10 @@
 	X(PING_REPLIES_SENT,		"ping_replies_sent") \
 	X(SERVED_RX_PKTS,		"served_rx_pkts") \
 	X(SERVED_TX_PKTS,		"served_tx_pkts") \
+	X(UDP_FORWARDED_PKTS,		"udp_forwarded_pkts") \
+	X(UDP_ID_QUERIES,		"udp_id_queries") \
+	X(ICMP_PORT_CLOSED,		"icmp_port_closed") \
+	X(ICMP_UNREACHABLE,		"icmp_unreachable") \
 	X(INJECTED_REORDERS,		"injected_reorders") \
 	X(INJECTED_CORRUPTIONS,		"injected_corruptions") \
 	X(DROP_TRUNCATED,		"drop_truncated") \
@@ -101,6 +105,11 @@
 	X(DROP_NO_SHARED_MEMORY,	"drop_no_shared_memory") \
 	X(DROP_NOT_SERVED,		"drop_not_served") \
 	X(DROP_BAD_RING,		"drop_bad_ring") \
+	X(DROP_SOCKET_FULL,		"drop_socket_full") \
+	X(DROP_SOCKET_REFUSED,		"drop_socket_refused") \
+	X(DROP_OVER_ROUTE_MTU,		"drop_over_route_mtu") \
+	X(DROP_UNCONFIRMED_ID,		"drop_unconfirmed_id") \
+	X(DROP_OWN_SOURCE,		"drop_own_source") \
 	X(DROP_INJECTED_RX,		"drop_injected_rx") \
 	X(DROP_INJECTED_TX,		"drop_injected_tx")
 

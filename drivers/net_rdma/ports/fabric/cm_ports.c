@@ -145,6 +145,12 @@ fabric_claim_port(struct prdma_sharing *sharing, const struct prdma_port_claim *
 				      fabric->name, FABRIC_CLAIMS);
 		ret = find_rival(fabric, settled, &may_pass);
 		atomic_store(slot, ret == 0 ? settled.bits : 0);
+		if (ret == 0 && (claim->flags & PRDMA_CLAIM_LISTENING) != 0 &&
+		    fabric->uplink != NULL) {
+			fabric->directory->members[fabric->tag].listening_port =
+				(uint16_t)claim->service_id;
+			fabric->uplink->note_listener(fabric->uplink);
+		}
 		if (!may_pass || tries == CLAIM_TRIES)
 			return ret;
 		/* Both may have stood back, so each waits a time of its own. */

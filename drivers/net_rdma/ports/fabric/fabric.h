@@ -72,6 +72,16 @@ struct lifelines {
 	uint64_t retry_gap;
 };
 
+/* A member's own way to other hosts. It is open while the member has a tag. */
+struct uplink {
+	int (*open)(struct uplink *uplink); /* these two under the port's lock, and no lane's */
+	void (*close)(struct uplink *uplink);
+	void (*note_listener)(struct uplink *uplink);
+	struct kept_fd socket;	/* that frames come by */
+	atomic_bool is_watched; /* by the sentry, which reports the next and then stops */
+	_Atomic uint32_t mtu;
+};
+
 /* It changes under the lock of the device's services. */
 enum membership_state {
 	FABRIC_JOINED,
@@ -87,6 +97,7 @@ struct fabric {
 	struct prdma_sharing sharing;
 	struct direct_host direct_host;
 	struct net_port *port;
+	struct uplink *uplink; /* or NULL */
 	uint32_t seen_generation;
 	_Atomic uint64_t *watch_at; /* set to 0 when fabric_watch() has something to do */
 
@@ -118,7 +129,7 @@ struct fabric {
 	bool has_found_dead;   /* who are yet to be reaped */
 	struct kept_fd beacon;
 	struct lifelines lifelines;
-	struct sentry *sentry; /* NULL unless the device has a progress thread */
+	struct sentry *_Atomic sentry; /* NULL unless the device has a progress thread */
 	uint64_t active_until;
 	uint64_t watched_at; /* this and the next two are under the lane's */
 	uint64_t stats_told[PORT_STAT_COUNT];
@@ -277,7 +288,11 @@ void fabric_start_sentry(struct fabric *fabric);
 void fabric_stop_sentry(struct fabric *fabric);
 /* Stops one that has lost its descriptors. */
 void fabric_check_sentry(struct fabric *fabric);
+
 bool fabric_give_sentry_lifeline(struct fabric *fabric, unsigned int tag);
+
+/* This is under the lane's lock. Returns false if there is no sentry to do it. */
+bool fabric_watch_uplink(struct fabric *fabric, bool on);
 
 /* slots.c. A user is one of the numbers in layout.h, or that of an XRC QP. */
 /* Maps "size" bytes; or returns NULL, with the reason recorded. */
@@ -420,5 +435,11 @@ void fabric_release_membership(struct net_port *port);
 /* port.c */
 
 extern const struct port_ops fabric_port_ops;
+
+/* Its operations, for a kind that has a fabric beneath it. The second gives the lane no link. */
+int fabric_port_check(struct port_config *config, const struct transport_config *transport);
+struct fabric *fabric_port_join(struct net_port *port);
+bool fabric_port_link_state(struct net_port *port, uint32_t *megabits);
+void fabric_port_describe(struct net_port *port, struct prdma_link_status *status);
 
 #endif /* NET_RDMA_PORTS_FABRIC_FABRIC_H */

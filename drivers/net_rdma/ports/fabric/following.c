@@ -28,11 +28,14 @@ fabric_start_following(struct fabric *fabric, const struct served_port *serving)
 }
 
 static void
-adopt_port(struct netif *netif, const struct served_port *served, bool *changed)
+adopt_port(struct fabric *fabric, const struct served_port *served, bool *changed)
 {
 	uint32_t mtu = served->mtu != 0 ? RTE_MIN((uint32_t)served->mtu, (uint32_t)FABRIC_MTU) :
 					  FABRIC_MTU;
+	struct netif *netif = fabric->netif;
 
+	if (fabric->uplink != NULL)
+		mtu = RTE_MIN(mtu, atomic_load(&fabric->uplink->mtu));
 	*changed |= mtu != netif->mtu;
 	netif->mtu = mtu;
 	/* Queries read it without a lock, so it is written only if it differs. */
@@ -89,7 +92,7 @@ fabric_adopt_addresses(struct fabric *fabric)
 	}
 	netif_lock(netif);
 	changed = copy_table(fabric, &served);
-	adopt_port(netif, &served, &changed);
+	adopt_port(fabric, &served, &changed);
 	/*
 	 * Whoever wrote the table may not have announced it yet, and the receiver of our next frame
 	 * must know it too. Pairs with the load in the link's receive().

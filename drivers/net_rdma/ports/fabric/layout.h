@@ -32,7 +32,7 @@
 #define FABRIC_MAGIC "prdma fabric"
 
 enum {
-	FABRIC_LAYOUT = 9,
+	FABRIC_LAYOUT = 10,
 	FABRIC_TAGS = DIRECT_MEMBERS, /* a member is known by its tag, and 0 is nobody's */
 	FABRIC_LINE = 64,
 	FABRIC_PAGE = 4096,
@@ -76,6 +76,10 @@ struct fabric_member {
 	_Atomic uint64_t beacon;	/* the number in that socket's name, or 0 if it has none */
 	atomic_bool beacon_is_full;
 	atomic_bool is_at_rest; /* it publishes no counters until whoever clears this alerts it */
+	/* 0 unless it has a UDP socket; else 1 more than where it believes that is in their group.
+	 */
+	_Atomic uint8_t udp_place;
+	_Atomic uint16_t listening_port; /* the last that it began to listen on */
 	/* Tags whose death concerns it, though it may have no ring with them. */
 	_Atomic uint64_t acquaintances[FABRIC_TAGS / 64];
 };
@@ -137,6 +141,9 @@ struct fabric_directory {
 	struct fabric_journal journals[FABRIC_JOURNALS];
 	uint64_t deserted_at; /* when it was first found with teardowns and no process, or 0 */
 
+	char udp_scope[NET_PORT_NAME_SIZE]; /* this and the next are set by the first with a socket
+					     */
+	uint64_t udp_secret;
 	struct fabric_member members[FABRIC_TAGS];
 	struct direct_card cards[FABRIC_TAGS];
 	/* By receiver, then sender: 1 more than the slot of their home ring, or 0 if it is closed.

@@ -29,9 +29,15 @@ fabric_lease_qpns(void *arg)
 {
 	struct fabric *fabric = arg;
 	struct fabric_directory *directory = fabric->directory;
+	/* The kernel steers an uplink's packets by a block's low bits, so those are tried first. */
+	unsigned int steered = fabric->uplink != NULL ? FABRIC_QPN_BLOCKS / FABRIC_TAGS : 0;
 
-	for (unsigned int i = 0; i < FABRIC_QPN_BLOCKS; i++) {
-		uint32_t block = atomic_fetch_add(&directory->next_block, 1) % FABRIC_QPN_BLOCKS;
+	for (unsigned int i = 0; i < steered + FABRIC_QPN_BLOCKS; i++) {
+		uint32_t next =
+			atomic_fetch_add(&directory->next_block, i < steered ? FABRIC_TAGS : 1);
+		uint32_t block =
+			(i < steered ? RTE_ALIGN_FLOOR(next, FABRIC_TAGS) + fabric->tag : next) %
+			FABRIC_QPN_BLOCKS;
 		uint32_t previous = fabric->block;
 
 		/* The first and the last hold the special numbers. */

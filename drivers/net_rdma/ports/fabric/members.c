@@ -151,6 +151,8 @@ take_tag(struct fabric *fabric)
 			continue;
 		directory->members[tag].pid = getpid();
 		directory->members[tag].lacks_memory = false;
+		directory->members[tag].udp_place = 0;
+		directory->members[tag].listening_port = 0;
 		directory->members[tag].is_at_rest = false;
 		forget_acquaintances(directory, tag);
 		atomic_store(&directory->members[tag].doorbell, DOORBELL_OFF);

@@ -12,8 +12,8 @@ enum {
 	FABRIC_MEGABITS = 100000
 };
 
-static int
-check(struct port_config *config, const struct transport_config *transport)
+int
+fabric_port_check(struct port_config *config, const struct transport_config *transport)
 {
 	if (config->port[0] != '\0' || config->serve[0] != '\0' ||
 	    config->host.address_count != 0 || config->host.gateway_count != 0 ||
@@ -34,34 +34,41 @@ note_groups(struct netif *netif)
 		atomic_store(&fabric->directory->has_groups[fabric->tag], netif->groups.count != 0);
 }
 
-static int
-open_port(struct net_port *port)
+struct fabric *
+fabric_port_join(struct net_port *port)
 {
 	struct fabric *fabric = port->state = fabric_join_port(port, port->config->fabric, NULL);
 	struct netif *netif = &port->base.netif;
 
 	if (fabric == NULL)
-		return -rte_errno;
+		return NULL;
 	netif->mac = netif->own_mac = fabric->directory->mac;
 	netif->groups.watcher = note_groups;
 	fabric->netif = netif;
 	fabric->addresses = &netif->addresses;
 	fabric_adopt_addresses(fabric);
 	atomic_store(&fabric->has_gid_change, false);
-	if (fabric_xrc_start(fabric) != 0)
-		return -ENOMEM;
-	return port_give_link(port, netif->lane, &fabric->link);
+	return fabric_xrc_start(fabric) == 0 ? fabric : null_with_errno(-ENOMEM);
 }
 
-static bool
-link_state(struct net_port *port __rte_unused, uint32_t *megabits)
+static int
+open_port(struct net_port *port)
+{
+	struct fabric *fabric = fabric_port_join(port);
+
+	return fabric != NULL ? port_give_link(port, port->base.netif.lane, &fabric->link) :
+				-rte_errno;
+}
+
+bool
+fabric_port_link_state(struct net_port *port __rte_unused, uint32_t *megabits)
 {
 	*megabits = FABRIC_MEGABITS;
 	return true;
 }
 
-static void
-describe(struct net_port *port, struct prdma_link_status *status)
+void
+fabric_port_describe(struct net_port *port, struct prdma_link_status *status)
 {
 	rte_strscpy(status->netdev, port->config->fabric, sizeof(status->netdev));
 	rte_strscpy(status->pmd, port->base.gone ? "" : "fabric", sizeof(status->pmd));
@@ -72,10 +79,10 @@ const struct port_ops fabric_port_ops = {
 	.gid_count = NET_MAX_GIDS,
 	.max_lanes = 1,
 	.asks_for_watches = true,
-	.check = check,
+	.check = fabric_port_check,
 	.open = open_port,
-	.link_state = link_state,
-	.describe = describe,
+	.link_state = fabric_port_link_state,
+	.describe = fabric_port_describe,
 	.watch = fabric_watch,
 	.release = fabric_release_membership,
 };

@@ -20,6 +20,7 @@
 /* What an event is about, unless it is the tag of a lifeline. */
 enum {
 	SOURCE_NETLINK = FABRIC_TAGS,
+	SOURCE_UPLINK,
 	SOURCE_STOP,
 };
 
@@ -35,6 +36,11 @@ struct sentry {
 static void
 report(struct fabric *fabric, uint32_t source)
 {
+	if (source == SOURCE_UPLINK) {
+		fabric->uplink->is_watched = false;
+		doorbell_insist(&fabric->directory->members[fabric->tag].doorbell);
+		return;
+	}
 	if (source < FABRIC_TAGS)
 		fabric->lifelines.hung_up[source / 64] |= UINT64_C(1) << source % 64;
 	fabric_watch_by(fabric, source == SOURCE_NETLINK ?
@@ -80,6 +86,28 @@ bool
 fabric_give_sentry_lifeline(struct fabric *fabric, unsigned int tag)
 {
 	return add(fabric->sentry, &fabric->lifelines.sockets[tag], EPOLLRDHUP | EPOLLONESHOT, tag);
+}
+
+bool
+fabric_watch_uplink(struct fabric *fabric, bool on)
+{
+	struct epoll_event event = {on ? EPOLLIN | EPOLLONESHOT : 0, {.u64 = 0}};
+	struct sentry *sentry = fabric->sentry;
+	struct uplink *uplink = fabric->uplink;
+	int epoll, fd = kept_fd_number(&uplink->socket);
+
+	if (sentry == NULL)
+		return false;
+	if (atomic_exchange(&uplink->is_watched, on) == on)
+		return true;
+	/* The first is harmless on any other file. A socket that has been moved is added anew. */
+	epoll = kept_fd_number(&sentry->epoll);
+	event.data.u32 = SOURCE_UPLINK;
+	if (epoll_ctl(epoll, EPOLL_CTL_MOD, fd, &event) == 0 ||
+	    add(sentry, &uplink->socket, event.events, SOURCE_UPLINK))
+		return true;
+	uplink->is_watched = false;
+	return false;
 }
 
 static bool
@@ -140,10 +168,14 @@ fabric_stop_sentry(struct fabric *fabric)
 
 	if (sentry == NULL)
 		return;
+	lane_lock(fabric->port->base.netif.lane);
 	fabric->sentry = NULL;
+	lane_unlock(fabric->port->base.netif.lane);
 	pthread_mutex_lock(&sentry->lock);
 	sentry->fabric = NULL;
 	pthread_mutex_unlock(&sentry->lock);
+	if (fabric->uplink != NULL)
+		fabric->uplink->is_watched = false;
 	fabric_close_lifelines(fabric);
 	time_lower(fabric->watch_at, 0);
 	/* If the program has closed that unseen, the thread sleeps on, and keeps its memory. */

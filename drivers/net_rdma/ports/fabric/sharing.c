@@ -326,6 +326,8 @@ leave(struct prdma_sharing *sharing)
 	lane_stop(lane);
 	publish_stats(fabric);
 	lane_unlock(lane);
+	if (fabric->uplink != NULL)
+		fabric->uplink->close(fabric->uplink);
 	fabric_abandon(fabric);
 	pthread_mutex_unlock(&fabric->port->lock);
 }
@@ -339,6 +341,8 @@ suspend(struct prdma_sharing *sharing)
 	if (!change_state(fabric, FABRIC_SUSPENDED))
 		return;
 	pthread_mutex_lock(&fabric->port->lock);
+	if (fabric->uplink != NULL)
+		fabric->uplink->close(fabric->uplink);
 	lane_lock(lane);
 	lane_flush(lane);
 	publish_stats(fabric);
@@ -376,6 +380,8 @@ resume(struct prdma_sharing *sharing)
 	ret = fabric_resume(fabric);
 	use_tag(fabric);
 	lane_unlock(lane_of(fabric));
+	if (ret == 0 && fabric->uplink != NULL && (ret = fabric->uplink->open(fabric->uplink)) != 0)
+		fabric_suspend(fabric);
 	pthread_mutex_unlock(&fabric->port->lock);
 	if (ret == 0)
 		change_state(fabric, FABRIC_JOINED);
