@@ -310,7 +310,7 @@ static int
 measure_self_filling(const struct trial *trial, struct figure *figure)
 {
 	struct stream stream = {trial};
-	double ns[2];
+	double ns[2] = {0};
 
 	if (!trial->of_baseline)
 		stream.receiver_mask =

@@ -44,7 +44,8 @@ def receiver(service, streams, count, lcores=2):
     """Each stream waits in a capture file, on the queue of its lane."""
     port = "net_pcap0"
     for stream in range(2):
-        fixed_sender.write_pcap(f"in{stream}", [each for event in streams[stream] for each in event])
+        frames = [each for event in streams[stream] for each in event]
+        fixed_sender.write_pcap(f"in{stream}", frames)
         port += f",rx_pcap=in{stream},tx_pcap=out{stream}"
     return [f"{os.environ['PRDMA_APPS']}/../examples/receiver", *eal_options(lcores), "--vdev",
             port, "--", f"port=net_pcap0,lanes=2,{fixed_sender.DEVARGS}", fixed_sender.SENDER,
