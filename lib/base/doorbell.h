@@ -50,14 +50,6 @@ doorbell_ring(_Atomic uint32_t *doorbell)
 				 0));
 }
 
-/* Within its owner's process: rings it even if it is off. */
-static inline void
-doorbell_insist(_Atomic uint32_t *doorbell)
-{
-	if (atomic_exchange(doorbell, DOORBELL_RUNG) != DOORBELL_RUNG)
-		doorbell_wake(doorbell);
-}
-
 /* It may return early. UINT64_MAX is for ever. */
 static inline void
 doorbell_wait(_Atomic uint32_t *doorbell, uint64_t ns)

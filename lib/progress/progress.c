@@ -46,7 +46,7 @@ enum {
 	LAST_POLLS = 64,
 };
 
-/* What the program does after a call that gave it work. Only the thread changes its mind. */
+/* What the program does after a call that gave it work. */
 enum habit {
 	HABIT_COMPUTING, /* it may stay away, so the doorbell is armed whenever a call returns */
 	HABIT_POLLING,	 /* from NEEDLESS_WAKES in a row, until frames have waited for the thread */
@@ -110,7 +110,8 @@ next_due(struct prdma_device *dev)
 static void
 wake(struct progress *progress)
 {
-	doorbell_insist(progress->doorbell);
+	if (atomic_exchange(progress->doorbell, DOORBELL_RUNG) != DOORBELL_RUNG)
+		doorbell_wake(progress->doorbell);
 }
 
 static inline bool
@@ -262,6 +263,12 @@ progress_send_due(struct prdma_device *dev)
 static __rte_noinline void
 hand_over(struct prdma_device *dev, struct progress *progress)
 {
+	struct prdma_sharing *sharing = dev->sharing;
+
+	if (sharing != NULL && unlikely(PEEK(sharing->needless_wakes) >= NEEDLESS_WAKES)) {
+		POKE(sharing->needless_wakes, 0);
+		POKE(progress->habit, HABIT_POLLING);
+	}
 	/* While it is armed, nothing can have come unannounced; but our own work rings no doorbell.
 	 */
 	doorbell_change(progress->doorbell, DOORBELL_OFF, DOORBELL_ARMED);

@@ -125,7 +125,9 @@ enum prdma_catch_up {
 struct prdma_sharing {
 	const struct prdma_sharing_ops *ops;
 	atomic_bool is_at_rest; /* no timer runs that would show its counters to the others */
-	bool shares_xrcds;	/* without it, a file's domain stays within the process */
+	/* In a row, of a thread that watches a socket for the doorbell, and has found that off. */
+	atomic_uint needless_wakes;
+	bool shares_xrcds; /* without it, a file's domain stays within the process */
 };
 
 struct prdma_sharing_ops {

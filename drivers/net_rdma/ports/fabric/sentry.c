@@ -37,8 +37,13 @@ static void
 report(struct fabric *fabric, uint32_t source)
 {
 	if (source == SOURCE_UPLINK) {
+		_Atomic uint32_t *doorbell = &fabric->directory->members[fabric->tag].doorbell;
+
+		/* Sequentially consistent: whoever arms the doorbell from now on watches again. */
 		fabric->uplink->is_watched = false;
-		doorbell_insist(&fabric->directory->members[fabric->tag].doorbell);
+		fabric->sharing.needless_wakes =
+			*doorbell == DOORBELL_OFF ? fabric->sharing.needless_wakes + 1 : 0;
+		doorbell_ring(doorbell);
 		return;
 	}
 	if (source < FABRIC_TAGS)

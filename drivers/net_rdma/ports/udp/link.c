@@ -16,14 +16,16 @@ udp_of(struct link *link)
 	return container_of(link, struct udp_port, link);
 }
 
-/* The sentry's wake-up was needless. The progress thread learns from that, as from any ring. */
+/* We have got there before the sentry, which the next datagram would wake in vain again. */
 static void
 stop_watching(struct udp_port *udp)
 {
 	struct fabric *fabric = udp->fabric;
 
+	if (fabric->directory->members[fabric->tag].doorbell != DOORBELL_OFF)
+		return;
 	fabric_watch_uplink(fabric, false);
-	doorbell_insist(&fabric->directory->members[fabric->tag].doorbell);
+	fabric->sharing.needless_wakes++;
 }
 
 static unsigned int
