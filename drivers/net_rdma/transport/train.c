@@ -46,7 +46,7 @@ static __rte_always_inline void
 stamp(uint8_t *frame, const struct pattern *pattern, const struct send_wqe *wqe, bool is_ipv6)
 {
 	copy_headers(frame, pattern->headers, is_ipv6);
-	*(unaligned_uint32_t *)(frame + pattern->psn_at) =
+	*(wire_word *)(frame + pattern->psn_at) =
 		rte_cpu_to_be_32((wqe->psn & PSN_MASK) | pattern->ack_request);
 	if (pattern->flags & HAS_RETH)
 		emit_reth((struct reth *)(frame + pattern->psn_at + sizeof(uint32_t)),
@@ -108,7 +108,7 @@ seal(const struct lane *lane, const struct header_template *header, struct frame
 	lane->icrc->sum_packets(frames, count, header->ip_offset, trailer_at - header->ip_offset,
 				crcs);
 	for (unsigned int i = 0; i < count; i++)
-		*(unaligned_uint32_t *)(frames[i].data + trailer_at) = icrc_finish(crcs[i]);
+		*(wire_word *)(frames[i].data + trailer_at) = icrc_finish(crcs[i]);
 }
 
 enum step
@@ -171,12 +171,12 @@ measure(const struct lane *lane, const struct packet *model, const struct likene
 	for (unsigned int i = 0; i < count; i++)
 		frame_prefetch_headers(&frames[i]);
 	while (frame < frames + count && frame_is_alike(&like, frame) &&
-	       *(const unaligned_uint32_t *)(frame->data + like.psn_at) == rte_cpu_to_be_32(++psn))
+	       *(const wire_word *)(frame->data + like.psn_at) == rte_cpu_to_be_32(++psn))
 		frame++;
 	count = frame - frames;
 	lane->icrc->sum_packets(frames, count, ip_offset, trailer_at - ip_offset, crcs);
-	while (sound < count && *(const unaligned_uint32_t *)(frames[sound].data + trailer_at) ==
-					icrc_finish(crcs[sound]))
+	while (sound < count &&
+	       *(const wire_word *)(frames[sound].data + trailer_at) == icrc_finish(crcs[sound]))
 		sound++;
 	return sound;
 }

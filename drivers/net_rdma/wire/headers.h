@@ -20,6 +20,9 @@
 
 #define WIRE_PACKED __attribute__((packed))
 
+/* Four bytes anywhere in a frame. DPDK's unaligned types are aligned on x86. */
+typedef uint32_t wire_word __attribute__((aligned(1)));
+
 enum {
 	ROCE_UDP_PORT = 4791,
 	ICRC_LEN = 4,

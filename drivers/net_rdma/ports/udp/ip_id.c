@@ -66,7 +66,7 @@ send_query(struct udp_port *udp, const struct frame *suspect)
 	bth->opcode = opcode;
 	*(struct deth *)(bth + 1) = (struct deth){RTE_BE32(UMAD_QKEY), RTE_BE32(1)};
 	trailer = mempcpy((struct deth *)(bth + 1) + 1, &mad, sizeof(mad));
-	*(unaligned_uint32_t *)trailer =
+	*(wire_word *)trailer =
 		icrc_finish(icrc_begin(udp->lane->icrc, frame.data + header.ip_offset, trailer));
 	udp_queue(udp, &frame);
 	udp->link.has_backlog |= !udp_send(udp);

@@ -228,7 +228,7 @@ copy_finding_id(struct udp_port *udp, uint8_t *frame, uint32_t len, uint16_t *id
 				 RTE_PTR_DIFF(packet + sizeof(struct bth), ip));
 	crc = kernel->copy(crc, packet + sizeof(struct bth), cursor->at + sizeof(struct bth),
 			   len - SHORTEST_PACKET);
-	difference = rte_le_to_cpu_32(icrc_finish(crc) ^ *(const unaligned_uint32_t *)trailer);
+	difference = rte_le_to_cpu_32(icrc_finish(crc) ^ *(const wire_word *)trailer);
 	if (likely(difference == 0))
 		return true;
 	if (!icrc_explain(difference, RTE_PTR_DIFF(trailer, &ip->packet_id), &change))

@@ -127,7 +127,7 @@ put_icrc_right(const struct frame *frame, rte_be16_t port, uint16_t id)
 				     RTE_PTR_DIFF(trailer, &outline.ipv4->packet_id));
 		outline.ipv4->packet_id = rte_cpu_to_be_16(id);
 	}
-	*(unaligned_uint32_t *)trailer ^= rte_cpu_to_le_32(change);
+	*(wire_word *)trailer ^= rte_cpu_to_le_32(change);
 }
 
 static void
