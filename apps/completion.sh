@@ -88,6 +88,12 @@ _prdma() {
 	if [[ $help == *"see prdma "*" ${words[at + 1]} help"* ]] && ((at + 1 < cword)); then
 		help=$("$program" help "${words[@]:at:2}" 2>/dev/null)
 	fi
+	if [[ $cur == --udp=* && $help == *--udp* ]] &&
+		((cword == $(_prdma_first_operand "$help" $((at + 1))))) && [[ $prev != -- ]]; then
+		cur=${cur#*=}
+		_available_interfaces
+		return
+	fi
 	if [[ $help == *' PROGRAM '* ]]; then
 		at=$(_prdma_first_operand "$help" $((at + 1)))
 		if ((at < cword)) || [[ $at == "$cword" && $cur != -* ]]; then

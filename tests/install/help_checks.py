@@ -41,6 +41,8 @@ COMPLETIONS = {
     "prdma run --drop 1 prdma-c": "prdma-collector",
     "prdma run --devargs max_qp=4 -- prdma-collector --o": "--once",
     "prdma serve --ga": "--gateway",
+    "prdma run --u": "--udp",
+    "prdma run --udp=lo": "lo",
     "prdma-testrdma -- --ri": "--ring-pair",
     "prdma-pipeline -- --r": "--replay --right",
     "prdma-collector sa": "saved.pcap",
