@@ -4,8 +4,8 @@
 
 /*
  * The teardowns of connections to other hosts. A member keeps its own in journals, which it takes
- * as it needs them and writes without a lock. When it has gone, the server becomes their owner and
- * executes them, so a server that goes in turn leaves the rest to the next.
+ * as it needs them and writes without a lock. When it has gone, the server or a member with a UDP
+ * socket becomes their owner and executes them, and if it goes in turn leaves the rest to the next.
  */
 
 #include "ports/fabric/fabric.h"
@@ -181,13 +181,15 @@ fabric_close_journals(struct fabric *fabric)
 void
 fabric_orphan_journals(struct fabric *fabric, unsigned int tag)
 {
+	bool had_socket = fabric->directory->members[tag].udp_place != 0;
+
 	for (unsigned int number = 0; number < FABRIC_JOURNALS; number++) {
 		struct fabric_journal *journal = &fabric->directory->journals[number];
 
 		if (journal->owner == tag && journal->count == 0)
 			free_journal(fabric, number);
 		else if (journal->owner == tag)
-			journal->owner = JOURNAL_ORPHANED;
+			journal->owner = had_socket ? JOURNAL_ORPHANED_UDP : JOURNAL_ORPHANED;
 	}
 }
 
@@ -205,11 +207,29 @@ fabric_journal_owners(const struct fabric *fabric)
 	return owners;
 }
 
+static bool
+some_member_has_socket(const struct fabric *fabric)
+{
+	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
+		if (fabric_is_live(fabric, tag) && fabric->directory->members[tag].udp_place != 0)
+			return true;
+	return false;
+}
+
+/* The server may lack the addresses of one who had a socket, so it is the second choice. */
+static bool
+is_ours_to_adopt(const struct fabric *fabric, unsigned int owner)
+{
+	if (owner == JOURNAL_ORPHANED_UDP)
+		return fabric->uplink != NULL || !some_member_has_socket(fabric);
+	return owner == JOURNAL_ORPHANED && fabric->uplink == NULL;
+}
+
 void
 fabric_adopt_journals(struct fabric *fabric)
 {
 	for (unsigned int number = 0; number < FABRIC_JOURNALS; number++) {
-		if (fabric->directory->journals[number].owner == JOURNAL_ORPHANED) {
+		if (is_ours_to_adopt(fabric, fabric->directory->journals[number].owner)) {
 			fabric->directory->journals[number].owner = fabric->tag;
 			fabric->journals.has_adopted = true;
 		}

@@ -87,6 +87,7 @@ struct fabric_member {
 enum {
 	JOURNAL_FREE = 0,
 	JOURNAL_ORPHANED = FABRIC_TAGS, /* by one who has gone, for the server */
+	JOURNAL_ORPHANED_UDP,		/* by one who had a UDP socket, for another who has */
 };
 
 /* A slot of teardowns. Its owner changes under the lock, and only its owner writes the rest. */

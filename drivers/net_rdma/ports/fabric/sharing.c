@@ -114,7 +114,8 @@ catch_up(struct fabric *fabric, struct tags *departed)
 			done = false;
 	}
 	/* What the dead had sent leaves the host before their teardowns do. */
-	if (done && is_server(fabric) && port_core(fabric->port)->mad.enabled)
+	if (done && (is_server(fabric) || fabric->uplink != NULL) &&
+	    port_core(fabric->port)->mad.enabled)
 		fabric_adopt_journals(fabric);
 	fabric_free_tags(fabric);
 	fabric->seen_changes = atomic_load(&fabric->directory->changes);
