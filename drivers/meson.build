@@ -75,6 +75,7 @@ driver_sources = files(
         'net_rdma/ports/served/port.c',
         'net_rdma/ports/udp/ip_id.c',
         'net_rdma/ports/udp/link.c',
+        'net_rdma/ports/udp/multicast.c',
         'net_rdma/ports/udp/port.c',
         'net_rdma/ports/udp/receive.c',
         'net_rdma/ports/udp/send.c',

@@ -248,6 +248,7 @@ static const struct key keys[] = {
 	{"fabric", parse_fabric, AT(ports[0].fabric)},
 	{"serve", parse_fabric, AT(ports[0].serve)},
 	{"udp", parse_text, AT(ports[0].udp), .most = NET_PORT_NAME_SIZE},
+	{"udp_buffer", parse_number, AT(ports[0].udp_buffer), RANGE(4 << 20, 1 << 16, 1 << 30)},
 	{"name", parse_text, AT(name), .most = RTE_SIZEOF_FIELD(struct net_config, name)},
 	{"icrc", parse_choice, AT(transport.icrc), WORDS("check", "ignore", "absent")},
 	{"lid", parse_number, AT(lid), RANGE(0, 0, 0xbfff)},

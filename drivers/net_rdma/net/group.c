@@ -145,6 +145,13 @@ group_find(struct group_table *table, const struct ip_address *ip)
 	return RB_FIND(group_tree, &table->tree, &wanted);
 }
 
+struct group *
+group_after(struct group_table *table, struct group *group)
+{
+	return group == NULL ? RB_MIN(group_tree, &table->tree) :
+			       RB_NEXT(group_tree, &table->tree, group);
+}
+
 static void
 tell_watcher(struct netif *netif)
 {

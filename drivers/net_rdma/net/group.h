@@ -53,6 +53,9 @@ void group_table_fini(struct group_table *table);
 
 struct group *group_find(struct group_table *table, const struct ip_address *ip);
 
+/* The first for NULL, and NULL after the last. */
+struct group *group_after(struct group_table *table, struct group *group);
+
 /* Each counts one join. */
 struct group *group_join(struct netif *netif, const struct ip_address *ip);
 void group_leave(struct netif *netif, struct group *group);

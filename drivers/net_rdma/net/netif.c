@@ -101,7 +101,7 @@ reach(const struct netif *netif, const struct local_address *from, const struct 
 	if (ip_is_ipv4(&from->ip) != ip_is_ipv4(to) || from->tentative)
 		return 0;
 	if (ip_is_multicast(to))
-		return 1 + same_scope + 2 * !from->local_only;
+		return 1 + same_scope + 2 * (!from->local_only || netif_routes_from(netif, from));
 	hop = ip_is_unicast(to) ? netif_next_hop(netif, from, to) : NULL;
 	if (hop == to)
 		return 2 + from->prefix_len + same_scope * IP_ADDRESS_BITS;
@@ -145,7 +145,7 @@ netif_choose_source(const struct netif *netif, const struct ip_address *to, unsi
 {
 	const struct address_table *table = &netif->addresses;
 	const struct local_address *own = address_table_find_on(table, to, 0);
-	int chosen = -1;
+	int chosen = -1, routed;
 
 	*best = own != NULL ? UINT_MAX : 0;
 	if (own != NULL)
@@ -159,8 +159,12 @@ netif_choose_source(const struct netif *netif, const struct ip_address *to, unsi
 			chosen = (int)i;
 		}
 	}
-	if (chosen < 0 && (chosen = ask_router(netif, to)) >= 0)
-		*best = 1;
+	/* Any address would do for a group, but the host may have a route for it. */
+	if ((chosen < 0 || (ip_is_multicast(to) && table->entries[chosen].local_only)) &&
+	    (routed = ask_router(netif, to)) >= 0) {
+		*best = RTE_MAX(*best, 1U);
+		return routed;
+	}
 	return chosen;
 }
 

@@ -53,6 +53,7 @@ struct port_config {
 	char fabric[NET_FABRIC_NAME_SIZE];
 	char serve[NET_FABRIC_NAME_SIZE];
 	char udp[NET_PORT_NAME_SIZE]; /* "any", an interface or an address; or empty */
+	uint32_t udp_buffer;
 };
 
 #endif /* NET_RDMA_PORTS_CONFIG_H */

@@ -62,11 +62,20 @@ release(struct link *link, struct frame *frames, unsigned int count)
 		wrapper_release(link, frames, count);
 }
 
+static inline bool
+is_for_group(const struct frame *frame)
+{
+	return frame->dest_qpn == RTE_BE32(PRDMA_MULTICAST_QPN);
+}
+
 static bool
 reserve(struct link *link, struct frame *frame)
 {
-	return (frame->flags & FRAME_BY_ROUTER) != 0 ? udp_reserve(udp_of(link), frame) :
-						       wrapper_reserve(link, frame);
+	if ((frame->flags & FRAME_BY_ROUTER) != 0)
+		return udp_reserve(udp_of(link), frame);
+	if (unlikely(is_for_group(frame)) && !udp_has_room_for_copies(&udp_of(link)->out))
+		return false;
+	return wrapper_reserve(link, frame);
 }
 
 static void
@@ -78,10 +87,13 @@ transmit(struct link *link, struct frame *frames, unsigned int count)
 	unsigned int local_count = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (frames[i].buffer == &udp->out)
+		if (frames[i].buffer == &udp->out) {
 			udp_queue(udp, &frames[i]);
-		else
-			local[local_count++] = frames[i];
+			continue;
+		}
+		if (unlikely(is_for_group(&frames[i])))
+			udp_queue_copy(udp, &frames[i]);
+		local[local_count++] = frames[i];
 	}
 	wrapper_transmit(link, local, local_count);
 	if (more_follow && udp->out.count < LANE_LONG_BURST)

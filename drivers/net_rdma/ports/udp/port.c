@@ -51,6 +51,7 @@ close_uplink(struct uplink *uplink)
 	lane_lock(udp->lane);
 	udp_send(udp);
 	udp->is_open = false;
+	udp->groups.count = 0;
 	uplink->is_watched = false;
 	udp_init_input(&udp->in);
 	lane_unlock(udp->lane);
@@ -74,6 +75,7 @@ open_uplink(struct uplink *uplink)
 	lane_lock(udp->lane);
 	udp->is_open = true;
 	follow_mtu(udp);
+	udp_follow_groups(udp);
 	lane_unlock(udp->lane);
 	return 0;
 }
@@ -82,6 +84,15 @@ static void
 note_listener(struct uplink *uplink)
 {
 	udp_steer(udp_of_uplink(uplink));
+}
+
+static void
+note_groups(struct netif *netif)
+{
+	struct udp_port *udp = udp_of_port(container_of(netif, struct net_port, base.netif));
+
+	udp->groups.fabric_watcher(netif);
+	udp_follow_groups(udp);
 }
 
 static int
@@ -105,6 +116,8 @@ open_port(struct net_port *port)
 	udp_init_input(&udp->in);
 	fabric->uplink = &udp->uplink;
 	port->base.netif.router = &udp->router;
+	udp->groups.fabric_watcher = port->base.netif.groups.watcher;
+	port->base.netif.groups.watcher = note_groups;
 
 	lane_adopt_link(udp->lane, &fabric->link);
 	lane_insert_link(udp->lane, &fabric->link);
@@ -134,8 +147,10 @@ watch(struct net_port *port, uint64_t now)
 	if (udp->is_open) {
 		lane_read_clock(udp->lane);
 		udp_check_place(udp);
-		if (udp->address_version != udp->fabric->address_version)
+		if (udp->address_version != udp->fabric->address_version) {
 			follow_mtu(udp);
+			udp_follow_groups(udp);
+		}
 	}
 	lane_unlock(udp->lane);
 }

@@ -161,7 +161,7 @@ describe_ipv6(struct udp_port *udp, struct msghdr *message, const struct ipv6_he
 	struct ip_address to = ip_from_bytes(ip->destination), from = ip_from_bytes(ip->source);
 	struct in6_pktinfo source = {0};
 
-	if (ip_is_link_local(&to) || ip_is_link_local(&from)) {
+	if (ip_is_link_local(&to) || ip_is_link_local(&from) || ip_is_multicast(&to)) {
 		const struct local_address *ours = netif_find_address(udp->lane->netif, &from, 0);
 
 		source.ipi6_ifindex = ours != NULL ? ours->interface : 0;

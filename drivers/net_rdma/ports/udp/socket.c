@@ -11,8 +11,8 @@
 #include "ports/udp/udp.h"
 
 enum {
-	/* The kernel grants what net.core.rmem_max and wmem_max allow. */
-	WANTED_BUFFER = 4 << 20,
+	/* Stands for the devarg. The kernel grants what net.core.rmem_max and wmem_max allow. */
+	UDP_BUFFER = -1,
 	/* The socket of a member that has just died may outlast its lock. */
 	BIND_TRIES = 20,
 	BIND_PAUSE_US = 2000,
@@ -28,7 +28,7 @@ struct option {
 /* A socket for IPv6 carries IPv4 too, and takes the options of both. */
 static const struct option receiver_options[] = {
 	{SOL_SOCKET, SO_REUSEPORT, 1},
-	{SOL_SOCKET, SO_RCVBUF, WANTED_BUFFER},
+	{SOL_SOCKET, SO_RCVBUF, UDP_BUFFER},
 	{SOL_SOCKET, SO_RXQ_OVFL, 1},
 	{SOL_UDP, UDP_GRO, 1, .is_optional = true},
 	/* NICs and Soft-RoCE leave the checksum 0. */
@@ -46,11 +46,16 @@ static const struct option receiver_options[] = {
 
 /* With "don't fragment", and unconnected, the IDs of each batch count from 0. */
 static const struct option sender_options[] = {
-	{SOL_SOCKET, SO_SNDBUF, WANTED_BUFFER},
+	{SOL_SOCKET, SO_SNDBUF, UDP_BUFFER},
 	{SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO},
 	{SOL_IP, IP_RECVERR, 1},
 	{SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO},
 	{SOL_IPV6, IPV6_RECVERR, 1},
+	/* This host's members of a group get their copies from the fabric. */
+	{SOL_IP, IP_MULTICAST_LOOP, 0},
+	{SOL_IP, IP_MULTICAST_TTL, DEFAULT_HOP_LIMIT},
+	{SOL_IPV6, IPV6_MULTICAST_LOOP, 0},
+	{SOL_IPV6, IPV6_MULTICAST_HOPS, DEFAULT_HOP_LIMIT},
 	{0},
 };
 
@@ -116,6 +121,13 @@ set_option(int fd, int level, int name, int value)
 	return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
+static int
+value_of(const struct udp_port *udp, const struct option *option)
+{
+	return option->value == UDP_BUFFER ? (int)udp->fabric->port->config->udp_buffer :
+					     option->value;
+}
+
 /* A socket within the scope, bound to that port of "from" or of the scope's address; or -errno. */
 static int
 open_socket(const struct udp_port *udp, const struct option *options,
@@ -130,7 +142,7 @@ open_socket(const struct udp_port *udp, const struct option *options,
 		return -errno;
 	for (const struct option *option = options; option->name != 0; option++)
 		if ((option->level != SOL_IPV6 || udp->family == AF_INET6) &&
-		    set_option(fd, option->level, option->name, option->value) != 0 &&
+		    set_option(fd, option->level, option->name, value_of(udp, option)) != 0 &&
 		    !option->is_optional)
 			return close_with(fd, -errno);
 	if ((udp->family == AF_INET6 && set_option(fd, SOL_IPV6, IPV6_V6ONLY, 0) != 0) ||

@@ -15,6 +15,7 @@
  *   send.c      frames into batches of datagrams
  *   receive.c   datagrams into frames
  *   ip_id.c     finding the IPv4 ID, which the ICRC covers and a socket does not tell
+ *   multicast.c joining groups on the socket, and sending to them
  *   link.c      the link in front of the fabric's
  *   port.c      all of it as a kind of port
  */
@@ -37,6 +38,7 @@ enum {
 	UDP_CONTROL_SIZE = 192,
 	UDP_SOURCES = 256,
 	UDP_SUSPECTS = 8,
+	UDP_MEMBERSHIPS = 256,
 };
 
 union socket_address {
@@ -120,6 +122,19 @@ struct udp_ids {
 	struct suspect suspects[UDP_SUSPECTS];
 };
 
+struct udp_membership {
+	struct ip_address group;
+	uint32_t interface;
+};
+
+/* What the receiving socket has joined. */
+struct udp_groups {
+	void (*fabric_watcher)(struct netif *netif);
+	bool logged_failure;
+	unsigned int count;
+	struct udp_membership joined[UDP_MEMBERSHIPS];
+};
+
 /* All but the uplink, the router and the scope are under the lane's lock. */
 struct udp_port {
 	struct link link;
@@ -134,6 +149,7 @@ struct udp_port {
 	uint64_t probe_at; /* the earliest time for more probes */
 	uint64_t probe_gap;
 	uint32_t address_version; /* that the MTU is of */
+	struct udp_groups groups;
 	struct udp_ids ids;
 	struct udp_output out;
 	struct udp_input in;
@@ -222,6 +238,15 @@ enum id_verdict udp_judge_id(struct udp_port *udp, const struct frame *frame,
 bool udp_is_id_answer(const struct packet *pkt);
 
 void udp_expire_suspects(struct udp_port *udp);
+
+/* multicast.c */
+
+/* After a change of the port's groups or addresses. */
+void udp_follow_groups(struct udp_port *udp);
+
+/* A frame to a group is built for the fabric. It is copied if its source reaches other hosts. */
+bool udp_has_room_for_copies(const struct udp_output *out);
+void udp_queue_copy(struct udp_port *udp, const struct frame *frame);
 
 /* link.c */
 
