@@ -12,9 +12,7 @@ netdev=shared0
 devargs=addr=$leader_address/26
 
 host_up() {
-	ip link add "$netdev" mtu "${link_mtu:?}" type veth peer name "$netdev-br" mtu "$link_mtu"
-	bring_up "$netdev-br" master lan
-	bring_up "$netdev"
+	add_kernel_link "$netdev" lan
 	ip addr add "$leader_address/26" dev "$netdev"
 }
 

@@ -45,8 +45,12 @@ static void
 describe(const struct side *side)
 {
 	char address[INET6_ADDRSTRLEN], mac[sizeof("00:00:00:00:00:00")];
-	const uint8_t *octets = side->peer.mac.ether_addr_octet;
+	const uint8_t *octets = side->peer.mac.ether_addr_octet, *gid = side->self.gid.raw;
 
+	for (size_t i = 0; i < sizeof(side->self.gid.raw) / 2; i++)
+		snprintf(address + 5 * i, sizeof(address) - 5 * i, ":%02x%02x", gid[2 * i],
+			 gid[2 * i + 1]);
+	setenv("self_gid", address + 1, 1);
 	address_from_gid(&side->self.gid, address);
 	setenv("self", address, 1);
 	address_from_gid(&side->peer.gid, address);

@@ -10,12 +10,14 @@
  * Shell commands, in the guest or on the host. Their output goes to that side's log, and they see:
  *
  *     $self $peer   the two IP addresses
+ *     $self_gid     this side's address as sysfs shows a GID
  *     $dev          this side's interface
  *     $mac          the peer's Ethernet address, if its device is open
  *
  * and on the host, in a case that is CASE_WITHOUT_DEVICE:
  *
  *     $build        the build directory
+ *     $user_prdma   the command "prdma", as an ordinary user
  *     $source       the directory tests/interop
  *     $cpus         the CPUs that may be used, as a list
  *     $vdev         the EAL's --vdev that makes net_af_packet0 on $dev

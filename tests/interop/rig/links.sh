@@ -36,6 +36,15 @@ add_prdma_link() {
 	ip link set "$1" arp off up
 }
 
+# add_kernel_link NAME BRIDGE: an interface of the host's kernel. Several are on one bridge, so each
+# answers ARP only for its own addresses.
+add_kernel_link() {
+	ip link add "$1" mtu "$link_mtu" type veth peer name "$1-br" mtu "$link_mtu"
+	echo 1 >"/proc/sys/net/ipv4/conf/$1/arp_ignore"
+	bring_up "$1-br" master "$2"
+	bring_up "$1"
+}
+
 add_bridges() {
 	add_bridge control
 	add_bridge lan
