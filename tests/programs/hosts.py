@@ -7,7 +7,7 @@ import contextlib
 import signal
 
 from harness import converse, prdma, run, tool
-from launcher import FABRIC
+from launcher import FABRIC, launched
 from namespaces import LINK, inside, wired_namespaces
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2"]
@@ -31,6 +31,17 @@ def ip(side, line):
 
 def on(side, options, name, *arguments):
     return inside(side, *prdma("run", *options, "--", tool(name), *arguments))
+
+
+def over_udp(side, name, *arguments):
+    """As an ordinary user."""
+    return inside(side, *launched(name, *arguments, options=["--udp"], fabric=f"{side}-{FABRIC}"))
+
+
+def udp_datagrams_received(side):
+    """The kernel counts a run that GRO has joined as one."""
+    table = run(inside(side, tool("nstat"), "-asz", "Udp*InDatagrams")).stdout
+    return sum(int(line.split()[1]) for line in table.splitlines()[1:])
 
 
 @contextlib.contextmanager

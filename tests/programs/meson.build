@@ -10,7 +10,7 @@ test('verification',
 python = find_program('python3')
 programs = [prdma_command, prdma_demo, prdma_testrdma, examples]
 programs += [prdma_preload, prdma_engine, prdma_serve, plain_benches]
-programs += [prdma_pipeline, prdma_collector]
+programs += [prdma_pipeline, prdma_collector, traffic_udp]
 preload_users = []
 preload_users += executable('visitor', 'visitor.c', dependencies: dependency('libibverbs'))
 if mpi.found()

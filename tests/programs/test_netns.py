@@ -8,7 +8,8 @@ import os
 import shutil
 
 from harness import converse, expect, main, prdma_json, prdma_text, run, serial_case, testrdma, tool
-from namespaces import LINK, inside, wired_namespaces
+from hosts import hosts, ip, udp_datagrams_received
+from namespaces import LINK, NAMESPACES, inside, wired_namespaces
 from peers import ADDRESSES, connected, run_every_operation
 from scenes import finish
 
@@ -97,6 +98,17 @@ def kernel_ping_is_answered() -> None:
             expect(f"^{size + 8} bytes from {ADDRESSES[0]}", run(argv).stdout)
         app.type("quit\n")
         app.expect_exit()
+
+
+@serial_case
+def traffic_suite_on_udp_sockets() -> None:
+    program = f"{os.environ['PRDMA_APPS']}/../tests/traffic/traffic-udp"
+    with hosts():
+        for side in range(2):
+            ip(side, f"address add 2001:db8::{side + 1}/64 dev {LINK} nodad")
+        output = run([program, *(f"/run/netns/{name}" for name in NAMESPACES)]).stdout
+        expect("^ok - udp.nothing-damaged$", output)
+        assert min(udp_datagrams_received(side) for side in range(2)) > 1000
 
 
 main()

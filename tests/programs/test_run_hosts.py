@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""Reaching other hosts, which are network namespaces: --iface, --port and "prdma serve"."""
+"""Reaching other hosts, which are network namespaces: --iface, --port, --udp and "prdma serve"."""
 
 import json
 import os
@@ -12,8 +12,8 @@ from harness import (
     CPUS, case, converse, expect, expect_refusal, lack, main, prdma, prdma_json, prdma_text, run,
     serial_case, tool
 )
-from hosts import ADDRESSES, ON_FABRIC, ON_LINK, hosts, ip, on, serving
-from launcher import free_port, launched, need_ucx_verbs, run_pair, user_prdma, wait_until
+from hosts import ADDRESSES, ON_FABRIC, ON_LINK, hosts, ip, on, serving, udp_datagrams_received
+from launcher import FABRIC, free_port, launched, need_ucx_verbs, run_pair, user_prdma, wait_until
 from namespaces import LINK, inside, wired_namespaces
 
 TCP_PORT = "18515"
@@ -212,8 +212,8 @@ def port_counters(server):
     return prdma_json(f"--pid {server.process.pid} stat show")[0]
 
 
-@serial_case
-def mpi_allreduce_crosses_two_servers():
+def allreduce_on_two_hosts(ranks_per_host, launch):
+    """launch(side) gives the command of a rank on that host."""
     if not os.path.exists(ALLREDUCE):
         lack("libopenmpi-dev")
     need_ucx_verbs()
@@ -225,17 +225,34 @@ def mpi_allreduce_crosses_two_servers():
     settings = {"plm_rsh_agent": str(agent), "pml": "ucx", "pml_ucx_tls": "any", "btl": "self",
                 "pml_ucx_devices": "any", "mpi_yield_when_idle": "1",
                 "orte_tmpdir_base": os.getcwd()}
-    mpirun = [tool("mpirun"), "--allow-run-as-root", "--bind-to", "none", "-n", "4",
-              "--host", f"host0:2,{ADDRESSES[1]}:2", "-x", "UCX_TLS=rc_verbs,ud_verbs,self",
+    mpirun = [tool("mpirun"), "--allow-run-as-root", "--bind-to", "none",
               *(word for setting in settings.items() for word in ("--mca", *setting))]
+    first, second = (["-n", str(ranks_per_host), "--host", f"{host}:{ranks_per_host}",
+                      "-x", "UCX_TLS=rc_verbs,ud_verbs,self", *launch(side)]
+                     for side, host in enumerate(["host0", ADDRESSES[1]]))
+    output = run(as_host(0, *mpirun, *first, ":", *second)).stdout
+    for rank in range(2 * ranks_per_host):
+        expect(f"^rank {rank} of {2 * ranks_per_host} on host{rank // ranks_per_host}: 0 wrong$",
+               output)
 
+
+@serial_case
+def mpi_allreduce_crosses_two_servers():
     with hosts(), serving(0) as first, serving(1) as second:
-        output = run(as_host(0, *mpirun, *prdma("run", *ON_FABRIC, "--", ALLREDUCE))).stdout
-        for rank in range(4):
-            expect(f"^rank {rank} of 4 on host{rank // 2}: 0 wrong$", output)
+        allreduce_on_two_hosts(2, lambda _: prdma("run", *ON_FABRIC, "--", ALLREDUCE))
         # Each host must learn at least the other's sum, of vectors that total 2 MiB less 8 bytes.
         for counters in port_counters(first), port_counters(second):
             assert min(counters["tx_good_bytes"], counters["rx_good_bytes"]) >= 2 << 20
+
+
+@serial_case
+def mpi_allreduce_crosses_udp_sockets():
+    """The ranks of each host share port 4791."""
+    with hosts():
+        allreduce_on_two_hosts(3, lambda side: prdma("run", "--fabric", f"{side}-{FABRIC}", "--udp",
+                                                     "--", ALLREDUCE))
+        # Of a sum of 2 MiB, at most 64 KiB is in one.
+        assert min(udp_datagrams_received(side) for side in range(2)) >= 32
 
 
 main()

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 from harness import case, converse, main, run
-from hosts import ADDRESSES, ON_FABRIC, ON_LINK, hosts, ip, on, serving
+from hosts import ADDRESSES, ON_FABRIC, ON_LINK, hosts, ip, on, over_udp, serving
 from launcher import FABRIC, launched, test_program, user_prdma, wait_until
 from ledgers import (
     FLUSHED, HASTY, RETRIES_EXCEEDED, STYLES, SUCCESS, audited_round, await_headway,
@@ -93,6 +93,23 @@ def clients_on_another_host_are_killed():
         expect_no_growth(of_one_server)
 
 
+def kill_peers_over_udp(survivor_side):
+    """The first eight peers make the survivor open each of the port's sending sockets."""
+    with hosts():
+        for _ in kill_peers(over_udp, ADDRESSES[0], survivor_side, 16, timeout=HASTY):
+            pass
+
+
+@case
+def clients_over_udp_are_killed():
+    kill_peers_over_udp(0)
+
+
+@case
+def listeners_over_udp_are_killed():
+    kill_peers_over_udp(1)
+
+
 @contextlib.contextmanager
 def stopped(end):
     end.process.send_signal(signal.SIGSTOP)
@@ -134,6 +151,12 @@ def a_peer_is_stopped_for_longer_than_its_retries():
 
 
 @case
+def a_peer_over_udp_is_stopped_for_a_moment():
+    with hosts(), ledger_pair(over_udp, ADDRESSES[0]) as pair:
+        ride_out(pair, lambda side: stopped(pair[side]), 4)
+
+
+@case
 def servers_are_restarted():
     with hosts(), contextlib.ExitStack() as first, contextlib.ExitStack() as second:
         def serve(side):
@@ -167,13 +190,30 @@ def the_link_flaps():
 
 
 @case
-def the_link_is_down_for_too_long():
-    with hosts(), ledger_pair(on_own_ports, ADDRESSES[0]) as pair:
+def the_link_flaps_under_udp():
+    with hosts(), ledger_pair(over_udp, ADDRESSES[0]) as pair:
+        ride_out(pair, link_down, 4)
+        for end in pair:
+            expect_no_growth(end.footprints)
+
+
+def lose_the_link(launch):
+    with hosts(), ledger_pair(launch, ADDRESSES[0]) as pair:
         for number, style in enumerate(styles(6)):
             with audited_round(pair, style, timeout=HASTY), link_down(number % 2):
                 assert set(finish(*pair)) <= LOSS_OF_PEER
         for end in pair:
             expect_no_growth(end.footprints)
+
+
+@case
+def the_link_is_down_for_too_long():
+    lose_the_link(on_own_ports)
+
+
+@case
+def the_link_is_down_for_too_long_under_udp():
+    lose_the_link(over_udp)
 
 
 # The client ends in each of the ways that follow, straight after its last call. Whatever that call
@@ -216,8 +256,15 @@ def a_program_with_a_port_of_its_own_exits_after_its_last_completion():
 
 
 @case
-def a_program_sleeps_after_its_last_post():
-    with ledger_pair(on_one_host, LOOPBACK) as pair:
+def a_program_over_udp_ends_after_its_last_completion():
+    with hosts():
+        end_after_last_completion(over_udp, ADDRESSES[0],
+                                  ["sleep", "disconnect", "destroy", "exit", "_exit"],
+                                  ["ping-pong spin", "stream sleep"])
+
+
+def sleep_after_last_post(launch, address):
+    with ledger_pair(launch, address) as pair:
         listener, client = pair
         for style in styles(8):
             with audited_round(pair, style, endings=("sleep", "post-and-sleep")):
@@ -230,6 +277,17 @@ def a_program_sleeps_after_its_last_post():
                 listener.await_sleep()
                 listener.wake()
                 assert [end.outcome() for end in pair] == [SUCCESS, SUCCESS]
+
+
+@case
+def a_program_sleeps_after_its_last_post():
+    sleep_after_last_post(on_one_host, LOOPBACK)
+
+
+@case
+def a_program_over_udp_sleeps_after_its_last_post():
+    with hosts():
+        sleep_after_last_post(over_udp, ADDRESSES[0])
 
 
 @case

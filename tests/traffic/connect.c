@@ -31,7 +31,8 @@ server_address(struct pair *pair, enum network network, union address *address)
 	in_port_t port = htons(FIRST_SERVICE_PORT + network);
 	union ibv_gid gid;
 
-	if (prdma_query_gid(pair->ends[1].dev, ENDPOINT_PORT, network, &gid) < 0)
+	if (prdma_query_gid(pair->ends[1].dev, ENDPOINT_PORT, pair->rig->gid_index[network], &gid) <
+	    0)
 		return fail_as_prdma();
 	if (network == NETWORK_IPV6) {
 		address->v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = port};

@@ -15,6 +15,7 @@
 
 struct readings {
 	struct counters before[2], after[2], qps[2];
+	bool has_pmd;
 };
 
 static uint64_t
@@ -59,6 +60,8 @@ add_up_direction(const struct readings *r, unsigned int side, bool lossless)
 		    compare("a port's", in, rise_of(r, !side, in), got, true) < 0)
 			return -1;
 	}
+	if (!r->has_pmd)
+		return 0;
 	/* A PMD also counts ARP, and whatever a switch sends. Not all of them count bytes. */
 	if (compare("the PMD's", "tx_good_packets", rise_of(r, side, "tx_good_packets"), packets,
 		    false) < 0)
@@ -102,7 +105,7 @@ measure(struct pair *pair, struct readings *r)
 int
 case_counters(struct pair *pair, int unused __rte_unused)
 {
-	struct readings r = {0};
+	struct readings r = {.has_pmd = pair->rig->suite->create_on_udp == NULL};
 	int result = measure(pair, &r) < 0 ? -1 : add_up(&r);
 
 	for (unsigned int side = 0; side < 2; side++) {
@@ -118,8 +121,8 @@ int
 case_nothing_damaged(struct pair *pair, int unused __rte_unused)
 {
 	static const char *const names[] = {
-		"drop_truncated",  "drop_too_long",   "drop_bad_checksum",
-		"drop_bad_opcode", "drop_bad_length", "drop_bad_icrc",
+		"drop_truncated",  "drop_too_long", "drop_bad_checksum",   "drop_bad_opcode",
+		"drop_bad_length", "drop_bad_icrc", "drop_unconfirmed_id",
 	};
 
 	if (pair_send(pair, IBV_WR_SEND, pair->rig->path_mtu) < 0)

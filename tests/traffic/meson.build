@@ -22,3 +22,8 @@ traffic_suite_dep = declare_dependency(
 
 traffic = executable('traffic', 'main.c', dependencies: [traffic_suite_dep, prdma_dep])
 test('traffic.rings', traffic, args: '--rings', suite: 'programs', timeout: 120)
+
+# tests/programs/test_netns.py gives it its namespaces.
+traffic_udp = executable('traffic-udp', 'udp.c',
+        link_args: ['-Wl,--wrap=udp_open_sender', '-Wl,--wrap=udp_find_route'],
+        dependencies: [traffic_suite_dep, prdma_internal_dep])

@@ -45,19 +45,20 @@ connect_unreliable(struct pair *pair, unsigned int side, const struct pair_optio
 		{IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN, 0},
 		{IBV_QPS_RTS, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN},
 	};
+	uint8_t gid_index = pair->rig->gid_index[options->network];
 	struct ibv_qp_attr attr = {
 		.port_num = ENDPOINT_PORT,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
 		.qkey = RIG_QKEY,
 		.ah_attr = {.is_global = 1, .port_num = ENDPOINT_PORT},
-		.ah_attr.grh = {.sgid_index = options->network, .hop_limit = 64},
+		.ah_attr.grh = {.sgid_index = gid_index, .hop_limit = 64},
 		.path_mtu = __builtin_ctz(pair->rig->path_mtu / 256) + IBV_MTU_256,
 		.dest_qp_num = prdma_qp_num(pair->ends[!side].qp),
 		.rq_psn = FIRST_PSN,
 		.sq_psn = FIRST_PSN,
 	};
 
-	if (prdma_query_gid(pair->ends[!side].dev, ENDPOINT_PORT, options->network,
+	if (prdma_query_gid(pair->ends[!side].dev, ENDPOINT_PORT, gid_index,
 			    &attr.ah_attr.grh.dgid) < 0)
 		return fail_as_prdma();
 	for (size_t i = 0; i < RTE_DIM(steps); i++) {
@@ -108,7 +109,7 @@ pair_open(struct pair *pair, struct rig *rig, const struct pair_options *options
 		return connect_unreliable(pair, 0, options) < 0 ?
 			       -1 :
 			       connect_unreliable(pair, 1, options);
-	connection.sgid_index = options->network;
+	connection.sgid_index = rig->gid_index[options->network];
 	return endpoint_connect_pair(&pair->ends[0], &pair->ends[1], FIRST_PSN, &connection);
 }
 

@@ -26,11 +26,12 @@ struct tally {
 /* Prints a line of TAP for a result of 0, -1 or CASE_SKIPPED, the last two with fail()'s reason. */
 void tally_report(struct tally *tally, const char *group, const char *name, int result);
 
-/* Both devices have an address on each, at this index of their GID tables. */
+/* Both devices have an address on each, but on UDP sockets none on the VLAN. */
 enum network {
 	NETWORK_IPV4,
 	NETWORK_IPV6,
 	NETWORK_VLAN,
+	NETWORK_COUNT,
 };
 
 struct rig {
@@ -39,6 +40,7 @@ struct rig {
 	struct prdma_device *devices[2];
 	unsigned int lanes;
 	uint32_t path_mtu;
+	uint8_t gid_index[NETWORK_COUNT]; /* The same on both devices. */
 	/* For posted mbufs. It outlives the devices, since a port may free them late. */
 	struct rte_mempool *pool;
 };

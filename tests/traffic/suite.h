@@ -28,6 +28,12 @@ struct suite {
 	/* A port that keeps mbufs while it is stopped, as virtio does, may be closed and probed
 	 * anew. */
 	bool may_replug;
+	/*
+	 * Optional: makes a side's device on UDP sockets, in place of one on its port. The side's
+	 * host must have the addresses 192.0.2.N and 2001:db8::N, where N is 1 or 2. It calls
+	 * fail().
+	 */
+	struct prdma_device *(*create_on_udp)(unsigned int side, void *arg);
 	/* Optional: a case of the caller's, run last on each pair of devices. It calls fail(). */
 	int (*inspect)(struct prdma_device *const devices[2], void *arg);
 	void *arg;

@@ -37,15 +37,16 @@ int
 case_ud(struct pair *pair, int network)
 {
 	const uint32_t sizes[] = {0, 1, 255, pair->rig->path_mtu};
+	uint8_t gid_index = pair->rig->gid_index[network];
 	struct ibv_ah_attr attr = {
 		.is_global = 1,
 		.port_num = ENDPOINT_PORT,
-		.grh = {.sgid_index = network, .hop_limit = 64},
+		.grh = {.sgid_index = gid_index, .hop_limit = 64},
 	};
 	struct prdma_ah *ah;
 	int result = 0;
 
-	if (prdma_query_gid(pair->ends[1].dev, ENDPOINT_PORT, network, &attr.grh.dgid) < 0)
+	if (prdma_query_gid(pair->ends[1].dev, ENDPOINT_PORT, gid_index, &attr.grh.dgid) < 0)
 		return fail_as_prdma();
 	ah = prdma_create_ah(pair->ends[0].pd, &attr);
 	if (ah == NULL)
