@@ -126,6 +126,18 @@ find_rival(struct fabric *fabric, union claim_word ours, bool *may_pass)
 	return 0;
 }
 
+/* A member that listened there before would get them first, and it may be stopped. */
+static void
+steer_requests_here(struct fabric *fabric, uint16_t port)
+{
+	struct fabric_member *members = fabric->directory->members;
+
+	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
+		atomic_compare_exchange_strong(&members[tag].listening_port, &(uint16_t){port}, 0);
+	members[fabric->tag].listening_port = port;
+	fabric->uplink->note_listener(fabric->uplink);
+}
+
 int
 fabric_claim_port(struct prdma_sharing *sharing, const struct prdma_port_claim *claim)
 {
@@ -146,11 +158,8 @@ fabric_claim_port(struct prdma_sharing *sharing, const struct prdma_port_claim *
 		ret = find_rival(fabric, settled, &may_pass);
 		atomic_store(slot, ret == 0 ? settled.bits : 0);
 		if (ret == 0 && (claim->flags & PRDMA_CLAIM_LISTENING) != 0 &&
-		    fabric->uplink != NULL) {
-			fabric->directory->members[fabric->tag].listening_port =
-				(uint16_t)claim->service_id;
-			fabric->uplink->note_listener(fabric->uplink);
-		}
+		    fabric->uplink != NULL)
+			steer_requests_here(fabric, (uint16_t)claim->service_id);
 		if (!may_pass || tries == CLAIM_TRIES)
 			return ret;
 		/* Both may have stood back, so each waits a time of its own. */

@@ -7,7 +7,8 @@
  * So at most 256 of the IDs are believed at a time, which leaves 24 bits of the check:
  *
  *   64   from 0 on, which are those of a batch, and of a sender that leaves the ID 0
- *   128  after the last that was believed of this source
+ *   64   after the last that was believed of this source
+ *   64   after that of a packet that is being held, which this one then confirms
  *   64   before that of the next packet, for a packet that has been held for this
  *
  * Linux's IDs leap after a pause. So that a packet which comes alone need not wait for its
@@ -24,7 +25,7 @@
 #define QUERY_MARK UINT64_C(0x69702d6964) /* in the low bits of its transaction id */
 
 enum {
-	AFTER_LAST = 128,
+	AFTER_LAST = 64,
 	BEFORE_NEXT = 64,
 };
 
@@ -81,8 +82,8 @@ udp_is_id_answer(const struct packet *pkt)
 	if (pkt->payload_len < sizeof(mad))
 		return false;
 	memcpy(&mad, pkt->payload, sizeof(mad));
-	return mad.method == UMAD_METHOD_GET_RESP && rte_be_to_cpu_64(mad.tid) << 8 == QUERY_MARK
-											       << 8;
+	return mad.method == UMAD_METHOD_GET_RESP &&
+	       (rte_be_to_cpu_64(mad.tid) & UINT64_MAX >> 8) == QUERY_MARK;
 }
 
 static void

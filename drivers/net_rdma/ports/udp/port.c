@@ -137,6 +137,7 @@ describe(struct net_port *port, struct prdma_link_status *status)
 		rte_strscpy(status->pmd, "udp", sizeof(status->pmd));
 }
 
+/* It leaves the lane's clock alone: a later time would end the fabric's rest at the next poll. */
 static void
 watch(struct net_port *port, uint64_t now)
 {
@@ -145,8 +146,7 @@ watch(struct net_port *port, uint64_t now)
 	fabric_watch(port, now);
 	lane_lock(udp->lane);
 	if (udp->is_open) {
-		lane_read_clock(udp->lane);
-		udp_check_place(udp);
+		udp_check_place(udp, now);
 		if (udp->address_version != udp->fabric->address_version) {
 			follow_mtu(udp);
 			udp_follow_groups(udp);

@@ -165,7 +165,7 @@ pass_on(struct udp_port *udp, const struct frame *frame, uint32_t qpn, bool was_
 		return true;
 	}
 	if (was_steered && tags_have(&targets, qpn / FABRIC_QPN_BLOCK % FABRIC_TAGS))
-		udp_doubt_places(udp);
+		udp_doubt_places(udp, udp->lane->now);
 	fabric_copy_to(fabric, &targets, frame->data, frame->len);
 	fabric_publish(fabric);
 	lane_count(udp->lane,

@@ -8,6 +8,8 @@
  * right here.
  */
 
+#include <time.h> /* which the next needs and does not include */
+
 #include <linux/errqueue.h>
 #include <netinet/udp.h>
 #include <sys/syscall.h>

@@ -242,10 +242,8 @@ send_probes(struct udp_port *udp)
 
 /* The place of a member that is stopped may stay wrong, so probes come ever more seldom. */
 void
-udp_doubt_places(struct udp_port *udp)
+udp_doubt_places(struct udp_port *udp, uint64_t now)
 {
-	uint64_t now = udp->lane->now;
-
 	if (now < udp->probe_at)
 		return;
 	udp->probe_gap = now - udp->probe_at > LAST_PROBE_GAP ?
@@ -255,15 +253,28 @@ udp_doubt_places(struct udp_port *udp)
 	send_probes(udp);
 }
 
-/* Only those at the end are moved. */
+/* Only those at the end are moved, and a newcomer may have taken that place before they look. */
+static bool
+may_have_moved(const struct fabric *fabric)
+{
+	const struct fabric_member *members = fabric->directory->members;
+	unsigned int place = members[fabric->tag].udp_place;
+
+	for (unsigned int tag = 1; tag < FABRIC_TAGS; tag++)
+		if (tag != fabric->tag && udp_has_member(fabric, tag) &&
+		    members[tag].udp_place == place)
+			return true;
+	return place > count_members(fabric);
+}
+
 void
-udp_check_place(struct udp_port *udp)
+udp_check_place(struct udp_port *udp, uint64_t now)
 {
 	struct fabric *fabric = udp->fabric;
 
-	if (fabric->directory->members[fabric->tag].udp_place <= count_members(fabric))
+	if (!may_have_moved(fabric))
 		return;
-	udp_doubt_places(udp);
+	udp_doubt_places(udp, now);
 	time_lower(fabric->watch_at, udp->probe_at);
 }
 

@@ -196,8 +196,8 @@ udp_has_member(const struct fabric *fabric, unsigned int tag)
 }
 
 /* After a member has gone, and after a packet that should have been steered to another. */
-void udp_check_place(struct udp_port *udp);
-void udp_doubt_places(struct udp_port *udp);
+void udp_check_place(struct udp_port *udp, uint64_t now);
+void udp_doubt_places(struct udp_port *udp, uint64_t now);
 
 /* Returns whether a datagram is one of the probes with which those find their sockets' places. */
 bool udp_take_probe(struct udp_port *udp, const uint8_t *data, uint32_t len);
