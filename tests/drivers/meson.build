@@ -71,5 +71,6 @@ unit_sources += files(
         'net_rdma/wire/test_captures.c',
         'net_rdma/wire/test_dissection.c',
         'net_rdma/wire/test_icrc.c',
+        'net_rdma/wire/test_icrc_patch.c',
         'net_rdma/wire/test_runs.c',
 )

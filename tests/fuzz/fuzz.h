@@ -44,7 +44,7 @@ struct target {
 
 extern const struct target reliable_target, unreliable_target, host_target, mad_target, rmpp_target,
 	cm_target, fabric_target, netlink_target, devargs_target, telemetry_target, nldev_target,
-	ucm_target, umad_target, paths_target, settings_target, elf_target;
+	ucm_target, umad_target, paths_target, settings_target, elf_target, udp_target;
 
 void add_seed(const void *data, size_t size);
 /* Only then are milestones looked for. */

@@ -26,10 +26,10 @@ enum {
 };
 
 static const struct target *const targets[] = {
-	&reliable_target, &unreliable_target, &host_target,	&mad_target,
-	&rmpp_target,	  &cm_target,	      &fabric_target,	&netlink_target,
-	&devargs_target,  &telemetry_target,  &nldev_target,	&ucm_target,
-	&umad_target,	  &paths_target,      &settings_target, &elf_target,
+	&reliable_target, &unreliable_target, &host_target,    &mad_target,	&rmpp_target,
+	&cm_target,	  &fabric_target,     &netlink_target, &devargs_target, &telemetry_target,
+	&nldev_target,	  &ucm_target,	      &umad_target,    &paths_target,	&settings_target,
+	&elf_target,	  &udp_target,
 };
 
 static const struct target *target;

@@ -95,6 +95,7 @@ foreach name, suite : {
         'run_linking': 'preload',
         'run_pyverbs': 'verbs',
         'run_rdmacm': 'verbs',
+        'run_udp': 'verbs',
         'run_udp_sharing': 'verbs',
         'run_verbs': 'preload',
         'run_verbs_tools': 'verbs',

@@ -9,16 +9,13 @@ import re
 import signal
 import socket
 import subprocess
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import (PATIENCE, SANITIZER, add_case, case, converse, heavy, main, not_under, skip,
-                     tool)
+from harness import SANITIZER, add_case, case, converse, heavy, main, not_under, skip, tool
 from launcher import as_user, launched, test_program, wait_until
+from quiet import await_quiet, switches
 
-# Longer than any period that a timer might plausibly have.
-QUIET_SECONDS = 1.2
 programs = contextlib.ExitStack()
 
 
@@ -46,30 +43,6 @@ class Idler:
     def count(self) -> int:
         self.dialogue.type("count\n")
         return int(self.dialogue.expect(r"received (\d+)\n")[1])
-
-    def switches(self) -> dict[str, list[str]]:
-        """By thread. One that never slept would be switched out, or else show its CPU time."""
-        return {f"{task.name} {(task / 'comm').read_text().strip()}":
-                re.findall(r"ctxt_switches:\s*(\d+)", (task / "status").read_text()) +
-                (task / "stat").read_text().rpartition(")")[2].split()[11:13]
-                for task in Path(f"/proc/{self.process.pid}/task").iterdir()}
-
-
-def await_quiet(*idlers: Idler) -> None:
-    """Until none of their threads has run for QUIET_SECONDS."""
-    if SANITIZER == "thread":  # It has a thread that wakes.
-        time.sleep(QUIET_SECONDS)
-        return
-    deadline = time.monotonic() + PATIENCE
-    last, since = None, 0.0
-    while True:
-        counts, now = [idler.switches() for idler in idlers], time.monotonic()
-        if counts != last:
-            assert now < deadline, f"they still wake:\n{last}\n{counts}"
-            last, since = counts, now
-        elif now - since >= QUIET_SECONDS:
-            return
-        time.sleep(0.1)
 
 
 def star(hub: Idler, count: int) -> list[Idler]:
@@ -175,13 +148,13 @@ def a_full_beacon_is_emptied():
         victim = Idler()
         (early,) = star(victim, 1)
         await_quiet(victim, early)
-        beacon, before = beacon_of(victim), victim.switches()
+        beacon, before = beacon_of(victim), switches(victim.process.pid)
         with contextlib.suppress(BlockingIOError):
             for _ in range(1000):
                 with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as s:
                     s.connect(beacon)
             raise AssertionError("its queue has no end")
-        assert SANITIZER == "thread" or victim.switches() == before
+        assert SANITIZER == "thread" or switches(victim.process.pid) == before
         (late,) = star(victim, 1)
         await_quiet(victim, early, late)
         victim.process.kill()
