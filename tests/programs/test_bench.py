@@ -11,7 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from harness import (CPUS, HERE, case, expect, expect_refusal, lack, main, prdma, program, run,
-                     serial_case)
+                     serial_case, skip)
 
 QUICK = ["--pairs", "1", "--seconds", "0.01"]
 
@@ -138,6 +138,18 @@ def measures_our_own_programs_on_one_host() -> None:
     for table, count in ("host", 6), ("process", 0):
         chosen = json.loads(run(compare("--json", "--from=run.json", table)).stdout)
         assert len(chosen["rows"]) == count
+
+
+@serial_case
+def measures_between_two_hosts() -> None:
+    names = ["udp-write-small-buffer", "udp-asleep"]
+    rows = json.loads(run(compare("--json", *QUICK, *names)).stdout)["rows"]
+    assert [row["name"] for row in rows] == names
+    for row in rows:
+        if "skipped" in row:
+            skip(row["skipped"])
+        assert row["ratio"]["median"] == row["ours"]["median"] / row["baseline"]["median"] > 0
+    assert "drops" in rows[0]["ours"]["details"]
 
 
 @serial_case

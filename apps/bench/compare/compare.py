@@ -28,7 +28,7 @@ from rows import NAMES, SECTIONS, SWEEPS
 DOC = Path(__file__).resolve().parents[3] / "doc"
 TOLERABLE_PERCENT = 10
 MEASURERS = {**dict.fromkeys(("run", "host", "sweep", "process"), measure.host_rows),
-             "guest": measure.guest_rows}
+             "udp": measure.udp_rows, "guest": measure.guest_rows}
 
 
 def names_matching(pattern: str) -> list[str]:

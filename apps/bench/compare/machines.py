@@ -36,7 +36,8 @@ def tcp_listens(port: int) -> str:
 
 
 class Host:
-    address = "127.0.0.1"
+    address = server_address = "127.0.0.1"
+    interface = "lo"
 
     def __init__(self, build: Path) -> None:
         allowed = sorted(os.sched_getaffinity(0))[:2]
@@ -87,6 +88,8 @@ class Guest:
     """Debian's kernel under QEMU, with a shell on its serial port and no network."""
 
     address = "192.0.2.1"
+    server_address = "127.0.0.1"
+    interface = "lo"
     prdma = "/prdma/apps/prdma"
     launcher = [prdma, "run", "--"]
     END = b"@status "

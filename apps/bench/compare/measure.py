@@ -8,16 +8,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 
+import between_hosts
 import programs
 import qemu
 import valkey
 from figures import Contender, Json, Sample, Unavailable, judge, skipped, spread
 from machines import PATIENCE_SECONDS, Guest, Host, output_of
-from rows import (CMA, DEVICE_MEMORY, NATIVE, OURS, RXE, SHARED_FILE, SHM, SOCKETS, TCP, UCX_CMA,
-                  UCX_PUT, UCX_SHM, UCX_TCP, Row, Sweep)
+from rows import (CMA, DEVICE_MEMORY, IPERF, NATIVE, OURS, RXE, SHARED_FILE, SHM, SOCKETS, TCP,
+                  UCX_CMA, UCX_PUT, UCX_SHM, UCX_TCP, UDP_SETTINGS, Row, Sweep)
 
 NATIVE_PAIRS = 7
 PAIRS = 5
@@ -272,6 +273,51 @@ def host_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
             except Unavailable as reason:
                 results |= {other.name: skipped(other, reason) for other in group}
         yield results[row.name]
+
+
+def udp_work_rows(bench: Bench, hosts: between_hosts.TwoHosts, rows: list[Row]) -> Iterator[Json]:
+    kind, seconds = rows[0].work.split("-")[0], bench.program_seconds
+    mtu, devargs, _ = UDP_SETTINGS[rows[0].work.removeprefix(kind)]
+    hosts.set_mtu(mtu)
+    if kind == "asleep":
+        return take_turns(bench, rows, "us", lambda name: (
+            between_hosts.rdma_round_trip(hosts, seconds) if name == OURS else
+            between_hosts.tcp_round_trip(hosts, seconds)), FEW_PAIRS)
+    if kind == "allreduce":
+        program = str(bench.build / "apps/prdma-bench-allreduce")
+        hosts.need("mpirun", "openmpi-bin")
+        hosts.need(program, "libopenmpi-dev")
+        return take_turns(bench, rows, "us", lambda name: figures_of(between_hosts.mpirun(
+            hosts, bench.scratch, MPI_SETTINGS[name].split(),
+            [*hosts.launcher * (name == OURS), program, str(seconds)]), ("8", "1m")), FEW_PAIRS)
+
+    work = programs.WORKS[kind]
+    launcher = [*hosts.launcher[:-1], *["--devargs", devargs] * bool(devargs), "--"]
+    guess = {"bandwidth": 10, "rate": 1, "latency": 5}[kind]
+
+    def make(name: str) -> Contender:
+        if name == IPERF:
+            return between_hosts.iperf3(hosts, seconds)
+        if name == UCX_TCP:
+            return perftest_contender(bench, hosts, work, name)
+        ours = work if name == OURS else replace(work, perftest=f"ib_{name.lower()}_bw")
+        # The veth's address is the first GID.
+        program = programs.perftest(hosts, ours, launcher, ["-x", "0"])
+        contender = programs.tuned(work, [program], seconds, guess)
+        return contender if work.is_latency else between_hosts.with_drops(hosts, contender)
+
+    return take_turns(bench, rows, work.unit, make, FEW_PAIRS)
+
+
+def udp_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
+    with between_hosts.two_hosts(bench.build) as hosts:
+        programs.verify_path(hosts, hosts.launcher, hosts.server_address)
+        for _, of_one_work in groupby(rows, lambda row: row.work):
+            group = list(of_one_work)
+            try:
+                yield from udp_work_rows(bench, hosts, group)
+            except Unavailable as reason:
+                yield from (skipped(row, reason) for row in group)
 
 
 def guest_contender(bench: Bench, guest: Guest, work: programs.Work, name: str) -> Contender:

@@ -111,7 +111,7 @@ def perftest(machine: Machine, work: Work, launcher: list[str], options: list[st
                     "-n", str(count), *([] if work.is_latency else ["-N"]), *work.options, *options]
             with buffer_options(work) as server, buffer_options(work) as client:
                 table = machine.meet([*argv, *server], tcp_listens(port),
-                                     [*argv, *client, "127.0.0.1"])
+                                     [*argv, *client, machine.server_address])
             line = re.search(rf"^ *{work.size} +{count} +(\d[\d.\s]*\d)", table, re.MULTILINE)
             columns = [float(word) for word in line[1].split()] if line else []
             # Least, most, median, mean, deviation, p99 and p99.9; or peak, mean and rate.
@@ -144,9 +144,9 @@ def ucx(machine: Machine, work: Work, transports: str, scratch: Path) -> Program
             f"{key} -t {test} -s {work.size} -n {count} "
             f"-w {count // 10} -R {rank}\n" for key, rank in ranks.items()))
         port = machine.free_port()
-        argv = ["env", f"UCX_TLS={transports}", "UCX_NET_DEVICES=lo", "ucx_perftest",
-                "-p", str(port), "-b", str(batch), "-f", "-v", *no_mpi]
-        table = machine.meet(argv, tcp_listens(port), [*argv, "127.0.0.1"])
+        argv = ["env", f"UCX_TLS={transports}", f"UCX_NET_DEVICES={machine.interface}",
+                "ucx_perftest", "-p", str(port), "-b", str(batch), "-f", "-v", *no_mpi]
+        table = machine.meet(argv, tcp_listens(port), [*argv, machine.server_address])
         # The name, the count, the percentile, and so on to the overall rate.
         lines = {cells[0]: cells for cells in (line.split(",") for line in table.splitlines())}
         if not ranks.keys() <= lines.keys():

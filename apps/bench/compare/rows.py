@@ -73,6 +73,7 @@ DEVICE_MEMORY = "device memory"
 UNIX_SOCKETS = "Unix sockets"
 SHM = "shared memory"
 MLOCK = "`mlock`, `munlock`"
+IPERF = "iperf3"
 
 
 def beside_the_floor(prefix: str) -> list[Row]:
@@ -160,6 +161,23 @@ BEYOND_THE_TARGETS = [
           ours=way) for way, how in (("hand", "hand"), ("cm", "the CM"))),
 ]
 
+# The MTU and the devargs of each work of bandwidth between hosts, and what its titles say of them.
+UDP_SETTINGS = {"": (1500, "", ""),
+                "-small-buffer": (1500, "udp_buffer=212992", ", buffers of 212,992 B"),
+                "-mtu-9000": (9000, "", ", MTU 9000")}
+
+BETWEEN_HOSTS = [
+    *(Row(f"udp-{op}{suffix}", f"`ib_{op}_bw`, 64 KiB{words}", IPERF, GAIN,
+          None if suffix else 1, None if suffix else 2, work=f"bandwidth{suffix}", ours=ours)
+      for suffix, (_, _, words) in UDP_SETTINGS.items()
+      for op, ours in (("write", OURS), ("read", "READ"), ("send", "SEND"))),
+    Row("udp-rate", RATE, UCX_TCP, GAIN, 10, 30, work="rate"),
+    Row("udp-latency", LATENCY, UCX_TCP, COST, 1, 0.6, work="latency"),
+    Row("udp-asleep", "Round trip, both ends asleep", TCP, COST, 1.3, 1, work="asleep"),
+    *(Row(f"udp-allreduce-{name}", f"Open MPI allreduce, {size}", TCP, SPEEDUP, 1, 2,
+          work="allreduce", figure=name) for name, size in (("8", "8 B"), ("1m", "1 MiB"))),
+]
+
 # Each section is a table of doc/performance.md.
 SECTIONS = {
     "ring": beside_the_floor(""),
@@ -221,6 +239,7 @@ SECTIONS = {
               work="allocator")
           for name, sizes in (("small", "64 to 512 B"), ("large", "256 KiB to 2 MiB"))),
     ],
+    "udp": BETWEEN_HOSTS,
     "guest": [
         Row("guest-latency", f"{LATENCY}, emulated", RXE, SPEEDUP, 1, 5, work="latency"),
         Row("guest-rate", f"{RATE}, emulated", RXE, GAIN, 1, 5, work="rate"),

@@ -9,7 +9,7 @@ from figures import Json
 from rows import SECTIONS, Row
 
 ROWS = {row.name: row for rows in SECTIONS.values() for row in rows}
-LINE = "{:<22}{:>15}{:>9}  {:<28}{:>8}{:>9}  {}"
+LINE = "{:<23}{:>14}{:>9}  {:<28}{:>8}{:>9}  {}"
 HEADING = LINE.format("", "prdma", "beside", "median (min-max)", "must", "aim", "")
 UNITS = {"us": "µs", "Mmsg/s": "M/s"}
 LINE_RATES = (100, 400)
@@ -75,7 +75,8 @@ def table(heading: list[str], lines: list[list[str]]) -> str:
 def figure_cell(side: Json, unit: str) -> str:
     values = [side["median"], *(side["details"][key] for key in ("p99", "p99.9")
                                 if key in side["details"])]
-    return f"{' / '.join(map(number, values))} {UNITS.get(unit, unit)}"
+    drops = f", {side['details']['drops']:,.0f} drops" if "drops" in side["details"] else ""
+    return f"{' / '.join(map(number, values))} {UNITS.get(unit, unit)}{drops}"
 
 
 def comparison_table(results: list[Json]) -> str:
