@@ -396,7 +396,9 @@ def the_launcher_explains_what_it_cannot_open():
 def why_tells_of_a_closed_port():
     with udp_hosts():
         for address in ADDRESSES[0], IPV6[0]:
-            await_why(start(rping_client(address)), f"port 4791 is closed.*{address}")
+            client = start(rping_client(address))
+            await_why(client, f"port 4791 is closed.*{address}")
+            assert counters(client)["sent_pkts"] == 1, "it was not told until the CM's retry"
 
 
 @case

@@ -146,6 +146,7 @@ watch(struct net_port *port, uint64_t now)
 	fabric_watch(port, now);
 	lane_lock(udp->lane);
 	if (udp->is_open) {
+		udp_take_errors(udp);
 		udp_check_place(udp, now);
 		if (udp->address_version != udp->fabric->address_version) {
 			follow_mtu(udp);

@@ -239,6 +239,21 @@ take_errors(struct udp_port *udp, int fd)
 	}
 }
 
+void
+udp_take_errors(struct udp_port *udp)
+{
+	int saved_errno = errno;
+
+	for (unsigned int i = 0; i < UDP_SENDERS; i++) {
+		if (kept_fd_is_open(&udp->out.senders[i].socket)) {
+			USE_KEPT_FD(fd, &udp->out.senders[i].socket);
+
+			take_errors(udp, fd);
+		}
+	}
+	errno = saved_errno;
+}
+
 /* Returns how many of the batch's frames are lost. With 0, it is worth trying again. */
 static unsigned int
 fail_batch(struct udp_port *udp, const struct msghdr *message, int error)

@@ -210,6 +210,9 @@ void udp_queue(struct udp_port *udp, const struct frame *frame);
 /* Returns false if the kernel has left some for later. */
 bool udp_send(struct udp_port *udp);
 
+/* Counts the ICMP errors that would otherwise wait for the next send. */
+void udp_take_errors(struct udp_port *udp);
+
 /* receive.c */
 
 void udp_init_input(struct udp_input *in);
