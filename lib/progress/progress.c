@@ -327,6 +327,14 @@ progress_stand_down(struct prdma_device *dev, enum progress_outlook outlook)
 }
 
 void
+progress_take_frames(struct prdma_device *dev)
+{
+	stir(dev->progress);
+	progress_drive(dev);
+	progress_leave(dev, PROGRESS_WORKING);
+}
+
+void
 progress_end_sleep(struct prdma_device *dev)
 {
 	POKE(dev->progress->last_sleep, SLEPT_LONG_AGO);

@@ -63,6 +63,9 @@ progress_prepare_sleep(struct prdma_device *dev)
 void progress_stand_in(struct prdma_device *dev);
 void progress_stand_down(struct prdma_device *dev, enum progress_outlook outlook);
 
+/* For a sleeper that has itself seen frames come. */
+void progress_take_frames(struct prdma_device *dev);
+
 /* After a sleep that was announced by that, when the next will be too. */
 void progress_end_sleep(struct prdma_device *dev);
 

@@ -121,12 +121,15 @@ enum prdma_catch_up {
 /* In the number of an XRC domain that processes share. The other bits are the driver's for it. */
 #define PRDMA_XRCD_SHARED (UINT64_C(1) << 63)
 
+struct kept_fd;
+
 /* The driver embeds it in its own state. It has all of the operations. */
 struct prdma_sharing {
 	const struct prdma_sharing_ops *ops;
 	atomic_bool is_at_rest; /* no timer runs that would show its counters to the others */
 	/* In a row, of a thread that watches a socket for the doorbell, and has found that off. */
 	atomic_uint needless_wakes;
+	const struct kept_fd *wire; /* readable while frames from other hosts wait; or NULL */
 	bool shares_xrcds; /* without it, a file's domain stays within the process */
 };
 

@@ -178,7 +178,7 @@ await(struct device_file *file)
 {
 	if (!kept_fd_is_open(&file->kernel))
 		return sem_wait(&file->wake) == 0 ? 0 : -errno;
-	return poll_restartably(kept_fd_number(&file->fd));
+	return poll_restartably(&(struct pollfd){kept_fd_number(&file->fd), POLLIN}, 1);
 }
 
 static ssize_t

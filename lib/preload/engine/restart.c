@@ -8,16 +8,19 @@
  */
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include <rte_common.h>
 
+#include "base/clock.h"
 #include "base/kept_fd.h"
 #include "preload/engine/restart.h"
+
+#define HANDLERS_REMEMBERED MILLISECONDS(1)
 
 /* How late those handlers may run when no descriptor is to be had. */
 static const struct timespec fallback_timeout = {.tv_nsec = 10000000};
@@ -94,38 +97,48 @@ find_handlers(void)
 }
 
 static int
-poll_deferring(int fd, const struct handlers *handlers)
+poll_deferring(struct pollfd *fds, unsigned int count, const struct handlers *handlers)
 {
-	struct pollfd fds[] = {{fd, POLLIN}, {-1, POLLIN}};
+	struct pollfd all[1 + RESTARTABLE_FDS] = {{-1, POLLIN}};
 	struct kept_fd *watch = thread_watch();
 	int ret;
 
+	memcpy(all + 1, fds, count * sizeof(*fds));
 	if (watch != NULL) {
 		kept_fd_close(watch);
 		kept_fd_hide(watch, signalfd(-1, &handlers->restarting, SFD_CLOEXEC));
-		fds[1].fd = kept_fd_number(watch);
+		all->fd = kept_fd_number(watch);
 	}
-	ret = ppoll(fds, RTE_DIM(fds), fds[1].fd < 0 ? &fallback_timeout : NULL, &handlers->mask) <
-			      0 ?
+	ret = ppoll(all, 1 + count, all->fd < 0 ? &fallback_timeout : NULL, &handlers->mask) < 0 ?
 		      -errno :
 		      0;
 	if (watch != NULL)
 		kept_fd_close(watch);
+	memcpy(fds, all + 1, count * sizeof(*fds));
 	return ret;
 }
 
 int
-poll_restartably(int fd)
+poll_restartably(struct pollfd *fds, unsigned int count)
 {
-	struct handlers handlers = find_handlers();
-	int ret;
+	/* Finding them takes a system call for each signal, which is too much for a short wait. */
+	static _Thread_local uint64_t known_until;
+	static _Thread_local bool some_interrupt;
+	uint64_t now = system_time(CLOCK_MONOTONIC);
 
-	if (handlers.some_restart && handlers.some_interrupt)
-		ret = poll_deferring(fd, &handlers);
-	else
-		ret = poll(&(struct pollfd){fd, POLLIN}, 1, -1) < 0 ? -errno : 0;
-	/* Another thread may have set a handler meanwhile. */
-	if (ret == -EINTR && !handlers.some_interrupt && !find_handlers().some_interrupt)
+	if (now >= known_until) {
+		struct handlers handlers = find_handlers();
+
+		if (handlers.some_restart && handlers.some_interrupt)
+			return poll_deferring(fds, count, &handlers);
+		some_interrupt = handlers.some_interrupt;
+		known_until = now + HANDLERS_REMEMBERED;
+	}
+	if (poll(fds, count, -1) >= 0)
 		return 0;
-	return ret;
+	if (errno != EINTR)
+		return -errno;
+	known_until = 0;
+	/* A handler may have been set meanwhile. */
+	return some_interrupt || find_handlers().some_interrupt ? -EINTR : 0;
 }

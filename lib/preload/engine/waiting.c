@@ -2,8 +2,12 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include "preload/engine/waiting.h"
+#include <fcntl.h>
+
 #include "base/busy_poll.h"
+#include "base/log.h"
+#include "preload/engine/restart.h"
+#include "preload/engine/waiting.h"
 #include "progress/progress.h"
 
 enum {
@@ -49,6 +53,26 @@ stand_in(void *dev)
 	progress_stand_in(dev);
 }
 
+/* The kernel then wakes this thread for a datagram, with none of ours in between. */
+static int
+sleep_beside_wire(struct prdma_device *dev, struct event_queue *queue)
+{
+	struct pollfd fds[] = {{event_queue_fd(queue), POLLIN},
+			       {kept_fd_number(dev->sharing->wire), POLLIN}};
+	int ret;
+
+	if ((fcntl(fds[0].fd, F_GETFL) & O_NONBLOCK) != 0)
+		return event_queue_wait(queue);
+	ret = poll_restartably(fds, RTE_DIM(fds));
+	if (ret == -EINTR)
+		return REFUSE_QUIETLY(EINTR, "a signal ended the wait for an event");
+	if (ret != 0 || fds[0].revents != 0 || (fds[1].revents & ~POLLIN) != 0)
+		return event_queue_wait(queue);
+	if (fds[1].revents != 0)
+		progress_take_frames(dev);
+	return 0;
+}
+
 int
 waiting_for_completion(struct prdma_device *dev, struct event_queue *queue)
 {
@@ -59,7 +83,9 @@ waiting_for_completion(struct prdma_device *dev, struct event_queue *queue)
 		return 0;
 	progress_stand_down(dev, result == EVENT_HAS_COME ? PROGRESS_WORKING : PROGRESS_WAITING);
 	if (result != EVENT_HAS_COME)
-		ret = event_queue_wait(queue);
+		ret = dev->sharing != NULL && dev->sharing->wire != NULL ?
+			      sleep_beside_wire(dev, queue) :
+			      event_queue_wait(queue);
 	expected.armings = ret == 0 && result != EVENT_NOT_AWAITED ? ARMINGS_AFTER_WAIT : 0;
 	if (expected.armings != 0 && result == EVENT_IS_LATE)
 		progress_end_sleep(dev);

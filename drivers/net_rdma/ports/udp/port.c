@@ -115,6 +115,7 @@ open_port(struct net_port *port)
 	udp->ids.next_expiry = UINT64_MAX;
 	udp_init_input(&udp->in);
 	fabric->uplink = &udp->uplink;
+	fabric->sharing.wire = &udp->uplink.socket;
 	port->base.netif.router = &udp->router;
 	udp->groups.fabric_watcher = port->base.netif.groups.watcher;
 	port->base.netif.groups.watcher = note_groups;

@@ -114,15 +114,25 @@ batch_length(const struct udp_output *out, const struct frame *frames, unsigned 
 	return length;
 }
 
+/* Most frames of a batch need the same change for their source port, and it is slow to work out. */
+struct port_patch {
+	uint32_t distance;
+	uint32_t change;
+	rte_be16_t difference;
+};
+
 /* The frame's own headers follow, so that it can be done again for another batch. */
 static inline void
-put_icrc_right(const struct frame *frame, rte_be16_t port, uint16_t id)
+put_icrc_right(const struct frame *frame, rte_be16_t port, uint16_t id, struct port_patch *last)
 {
 	struct outline outline = outline_of(frame);
 	uint8_t *trailer = frame->data + frame->len - ICRC_LEN;
-	uint32_t change =
-		icrc_patch(outline.udp->src_port ^ port, RTE_PTR_DIFF(trailer, outline.udp));
+	uint32_t distance = RTE_PTR_DIFF(trailer, outline.udp), change;
+	rte_be16_t difference = outline.udp->src_port ^ port;
 
+	if (distance != last->distance || difference != last->difference)
+		*last = (struct port_patch){distance, icrc_patch(difference, distance), difference};
+	change = last->change;
 	outline.udp->src_port = port;
 	if (outline.ipv4 != NULL) {
 		change ^= icrc_patch(outline.ipv4->packet_id ^ rte_cpu_to_be_16(id),
@@ -184,9 +194,10 @@ describe_batch(struct udp_port *udp, const struct udp_sender *sender, const stru
 	       struct msghdr *message)
 {
 	struct outline outline = outline_of(frames);
+	struct port_patch patch = {0};
 
 	for (unsigned int i = 0; i < message->msg_iovlen; i++) {
-		put_icrc_right(&frames[i], sender->port, i);
+		put_icrc_right(&frames[i], sender->port, i, &patch);
 		message->msg_iov[i] = (struct iovec){frames[i].data + outline.header_len,
 						     frames[i].len - outline.header_len};
 	}
