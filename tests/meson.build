@@ -73,6 +73,11 @@ unit = executable('unit', unit_sources,
 # Each test spends a while asleep in the EAL's start-up, so two cores have room for six.
 test('unit', unit, args: '--jobs=6', suite: 'unit', timeout: 900)
 
+# For programs that need the simulator optimised.
+simulator = files('sim/endpoint.c', 'sim/network.c', 'support/alloc_faults.c', 'support/eal.c',
+        'support/eal_shortcuts.c', 'support/log.c', 'support/sanitizers.c')
+
+subdir('sim/paths')
 subdir('sim/soak')
 subdir('programs')
 subdir('interop')

@@ -130,7 +130,7 @@ struct prdma_sharing {
 	/* In a row, of a thread that watches a socket for the doorbell, and has found that off. */
 	atomic_uint needless_wakes;
 	const struct kept_fd *wire; /* readable while frames from other hosts wait; or NULL */
-	bool shares_xrcds; /* without it, a file's domain stays within the process */
+	bool shares_xrcds;	    /* without it, a file's domain stays within the process */
 };
 
 struct prdma_sharing_ops {

@@ -217,9 +217,9 @@ Test(bounds_port, a_capture_that_is_not_read_misses_frames)
 /* The rest is left to the port, whose Rx queue overflows. */
 Test(bounds_port, a_delay_holds_only_so_many_frames)
 {
-	const unsigned int room = 2048;
+	const unsigned int room = 1 << 16;
 
-	flood_open(1, "delay=10000");
+	flood_open(1, "delay=1000000");
 	a = open_ud(target, 0);
 	flood_begin(0);
 	flood_with(datagram_for_a, TIMES * room);

@@ -262,7 +262,8 @@ launch(struct node *to, struct rte_mbuf *frame)
 
 		bytes[sim_random(reach)] ^= 1 + sim_random(255);
 	}
-	sim.flights[sim.flight_count++] = (struct flight){frame, to, sim.now + delay};
+	sim.flights[sim.flight_count++] =
+		(struct flight){frame, to, sim.now + sim.faults.delay + delay};
 }
 
 static struct rte_mbuf *

@@ -46,12 +46,13 @@ struct node {
 	bool tx_blocked; /* the switch takes nothing from it */
 };
 
-/* Each is a percentage of the frames. */
+/* Each but the last is a percentage of the frames. */
 struct faults {
 	double loss;
 	double duplication;
 	double reordering;
 	double corruption;
+	uint64_t delay; /* of every frame, in ns */
 };
 
 struct flight {

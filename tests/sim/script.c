@@ -149,11 +149,17 @@ script_inject(const struct raw_frame *frame)
 }
 
 void
-script_open(void)
+script_open_with(const char *devargs)
 {
 	sim_start(1);
-	a = endpoint_open(sim_add_node(1, ""), NULL);
+	a = endpoint_open(sim_add_node(1, devargs), NULL);
 	record_start();
+}
+
+void
+script_open(void)
+{
+	script_open_with("");
 }
 
 void

@@ -42,6 +42,7 @@ struct script_packet {
 
 /* Opens "a" on a node of its own; then connects it to the script. */
 void script_open(void);
+void script_open_with(const char *devargs);
 void script_connect(void);
 
 struct raw_frame *script_build(const struct script_packet *packet);

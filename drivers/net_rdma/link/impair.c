@@ -2,6 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
+#include <stdlib.h>
 #include <sys/queue.h>
 
 #include <rte_ether.h>
@@ -16,18 +17,25 @@
 
 enum {
 	/* With this many held, the inner link is not read, and fills as a slow one would. */
-	MOST_HELD = 2048,
-	STORE_SIZE = MOST_HELD + 512, /* the rest is for what other lanes hand over */
-	LONGEST_FRAME = LINK_MAX_MTU + LINK_L2_OVERHEAD,
+	MOST_HELD = 1 << 16,
+	MOST_HANDED_OVER = 512, /* by other lanes, beyond that */
 };
 
 #define OVERTAKEN_FOR MICROSECONDS(100)
+
+/* The frames of a line are all delayed alike, so each is in the order of their times. */
+enum line {
+	LINE_HANDED_OVER,
+	LINE_ON_TIME,
+	LINE_LATE,
+	LINES,
+};
 
 struct held_frame {
 	TAILQ_ENTRY(held_frame) link;
 	uint64_t due;
 	struct frame frame;
-	uint8_t data[LONGEST_FRAME];
+	uint8_t data[];
 };
 
 TAILQ_HEAD(held_frames, held_frame);
@@ -39,12 +47,9 @@ struct impairment {
 	uint64_t delay;
 	uint64_t reorder_below;
 	uint64_t corrupt_below;
-	struct fair_lock lock;	    /* for the rest, since other lanes hand frames over */
-	struct held_frames waiting; /* the soonest first */
-	struct held_frames spare;
+	struct fair_lock lock; /* for the rest, since other lanes hand frames over */
+	struct held_frames waiting[LINES];
 	unsigned int held_count; /* with those that are lent */
-	unsigned int touched;	 /* of the store, whose pages cost nothing before */
-	struct held_frame *store;
 };
 
 static inline struct impairment *
@@ -68,26 +73,20 @@ damage(struct impairment *impairment, struct frame *frame)
 }
 
 static struct held_frame *
-hold(struct impairment *impairment, const struct frame *frame, uint64_t due)
+hold(struct impairment *impairment, const struct frame *frame, enum line line)
 {
-	struct held_frame *held = TAILQ_FIRST(&impairment->spare), *before;
+	/* A frame is read in pieces that may overshoot it. */
+	struct held_frame *held = malloc(sizeof(*held) + frame->len + LINK_BUFFER_UNIT);
 
-	if (held != NULL)
-		TAILQ_REMOVE(&impairment->spare, held, link);
-	else
-		held = &impairment->store[impairment->touched++];
+	if (held == NULL)
+		return NULL;
 	held->frame = *frame;
 	held->frame.buffer = held;
-	held->frame.len = RTE_MIN(frame->len, (uint32_t)LONGEST_FRAME);
 	held->frame.data = memcpy(held->data, frame->data, held->frame.len);
-	held->due = due;
-	TAILQ_FOREACH_REVERSE(before, &impairment->waiting, held_frames, link)
-		if (before->due <= held->due)
-			break;
-	if (before != NULL)
-		TAILQ_INSERT_AFTER(&impairment->waiting, before, held, link);
-	else
-		TAILQ_INSERT_HEAD(&impairment->waiting, held, link);
+	held->due = line == LINE_HANDED_OVER ? 0 :
+					       *impairment->link.now + impairment->delay +
+						       (line == LINE_LATE ? OVERTAKEN_FOR : 0);
+	TAILQ_INSERT_TAIL(&impairment->waiting[line], held, link);
 	impairment->held_count++;
 	return held;
 }
@@ -96,9 +95,12 @@ static void
 impair(struct impairment *impairment, const struct frame *frame)
 {
 	bool is_late = random_draw(&impairment->random) < impairment->reorder_below;
-	uint64_t due = *impairment->link.now + impairment->delay + (is_late ? OVERTAKEN_FOR : 0);
-	struct held_frame *held = hold(impairment, frame, due);
+	struct held_frame *held = hold(impairment, frame, is_late ? LINE_LATE : LINE_ON_TIME);
 
+	if (held == NULL) {
+		impairment->link.stats[STAT_DROP_NO_BUFFER]++;
+		return;
+	}
 	impairment->link.stats[STAT_INJECTED_REORDERS] += is_late;
 	if (random_draw(&impairment->random) < impairment->corrupt_below)
 		damage(impairment, &held->frame);
@@ -110,11 +112,24 @@ has_room(const struct impairment *impairment)
 	return impairment->held_count + LINK_BURST <= MOST_HELD;
 }
 
+/* The line whose first frame is due soonest, or NULL if all are empty. */
+static struct held_frames *
+soonest_line(struct impairment *impairment)
+{
+	struct held_frames *soonest = NULL;
+
+	for (struct held_frames *line = impairment->waiting; line < impairment->waiting + LINES;
+	     line++)
+		if (!TAILQ_EMPTY(line) &&
+		    (soonest == NULL || TAILQ_FIRST(line)->due < TAILQ_FIRST(soonest)->due))
+			soonest = line;
+	return soonest;
+}
+
 static unsigned int
 receive(struct link *link, struct frame *frames)
 {
 	struct impairment *impairment = impairment_of(link);
-	struct held_frame *held;
 	unsigned int count;
 
 	fair_lock(&impairment->lock);
@@ -124,10 +139,12 @@ receive(struct link *link, struct frame *frames)
 	if (count != 0)
 		wrapper_release(link, frames, count);
 	for (count = 0; count < LINK_BURST; count++) {
-		held = TAILQ_FIRST(&impairment->waiting);
+		struct held_frames *line = soonest_line(impairment);
+		struct held_frame *held = line != NULL ? TAILQ_FIRST(line) : NULL;
+
 		if (held == NULL || held->due > *link->now)
 			break;
-		TAILQ_REMOVE(&impairment->waiting, held, link);
+		TAILQ_REMOVE(line, held, link);
 		frames[count] = held->frame;
 	}
 	fair_unlock(&impairment->lock);
@@ -139,10 +156,13 @@ static void
 hand_over(struct link *link, struct frame *frame, unsigned int queue)
 {
 	struct impairment *other = impairment_of(impairment_of(link)->siblings[queue]);
+	struct held_frame *held = NULL;
 
 	fair_lock(&other->lock);
-	if (other->held_count < STORE_SIZE)
-		hold(other, frame, 0)->frame.flags |= FRAME_HANDED_OVER;
+	if (other->held_count < MOST_HELD + MOST_HANDED_OVER)
+		held = hold(other, frame, LINE_HANDED_OVER);
+	if (held != NULL)
+		held->frame.flags |= FRAME_HANDED_OVER;
 	else
 		link->stats[STAT_DROP_HANDOVER_FULL]++;
 	fair_unlock(&other->lock);
@@ -155,7 +175,7 @@ release(struct link *link, struct frame *frames, unsigned int count)
 
 	fair_lock(&impairment->lock);
 	for (unsigned int i = 0; i < count; i++)
-		TAILQ_INSERT_HEAD(&impairment->spare, (struct held_frame *)frames[i].buffer, link);
+		free(frames[i].buffer);
 	impairment->held_count -= count;
 	fair_unlock(&impairment->lock);
 }
@@ -164,12 +184,14 @@ static uint64_t
 due(struct link *link)
 {
 	struct impairment *impairment = impairment_of(link);
+	struct held_frames *line;
 	uint64_t when;
 
 	fair_lock(&impairment->lock);
 	when = has_room(impairment) ? wrapper_due(link) : UINT64_MAX;
-	if (!TAILQ_EMPTY(&impairment->waiting))
-		when = RTE_MIN(when, TAILQ_FIRST(&impairment->waiting)->due);
+	line = soonest_line(impairment);
+	if (line != NULL)
+		when = RTE_MIN(when, TAILQ_FIRST(line)->due);
 	fair_unlock(&impairment->lock);
 	return when;
 }
@@ -177,7 +199,14 @@ due(struct link *link)
 static void
 destroy(struct link *link)
 {
-	prdma_mem_free_array(impairment_of(link)->store, STORE_SIZE * sizeof(struct held_frame));
+	for (unsigned int line = 0; line < LINES; line++) {
+		struct held_frame *held = TAILQ_FIRST(&impairment_of(link)->waiting[line]), *next;
+
+		for (; held != NULL; held = next) {
+			next = TAILQ_NEXT(held, link);
+			free(held);
+		}
+	}
 	prdma_mem_free(impairment_of(link));
 }
 
@@ -207,14 +236,8 @@ impairment_create(struct link *inner, const struct impairment_config *config,
 		.delay = MICROSECONDS(config->delay),
 		.reorder_below = random_share(config->reorder),
 		.corrupt_below = random_share(config->corrupt),
-		.store = prdma_mem_alloc_array("delayed frames",
-					       STORE_SIZE * sizeof(struct held_frame), numa_node),
 	};
-	if (impairment->store == NULL) {
-		prdma_mem_free(impairment);
-		return NULL;
-	}
-	TAILQ_INIT(&impairment->waiting);
-	TAILQ_INIT(&impairment->spare);
+	for (unsigned int line = 0; line < LINES; line++)
+		TAILQ_INIT(&impairment->waiting[line]);
 	return &impairment->link;
 }

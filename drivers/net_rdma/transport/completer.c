@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #include "transport/direct.h"
+#include "transport/flight.h"
 
 #define SHORTEST_PEER_WAIT MICROSECONDS(10)
 #define LONGEST_PEER_WAIT MILLISECONDS(50)
@@ -61,6 +62,19 @@ resume_from_oldest(struct net_qp *qp)
 	qp->req.next_psn = qp->req.acked_psn;
 	qp->req.next = qp->sq.completed;
 	qp->req.fetches_in_flight = 0;
+}
+
+static void
+go_back(struct net_qp *qp)
+{
+	if (qp_is_selective(qp)) {
+		scoreboard_doubt_first(&qp->req.flight->board);
+		qp->req.flight->query_due = qp->req.state != REQUESTER_RNR_WAIT;
+		return;
+	}
+	if (qp->req.flight != NULL)
+		flight_note_rewind(qp);
+	resume_from_oldest(qp);
 }
 
 /* Completes the oldest request, and the local ones that were executed behind it. */
@@ -118,7 +132,7 @@ note_progress(struct lane *lane, struct net_qp *qp, uint32_t packets)
 	req->rnr_retries = 0;
 	req->rnr_delay_us = 0;
 	requester_note(req, PSN_ACKNOWLEDGED);
-	if (unlikely(lane_is_lossy(lane) || req->window != req->widest_window))
+	if (unlikely(qp_is_wary(lane, qp)))
 		recovery_note_acked(qp, packets);
 	/* Answers to the first sending can overtake the second. */
 	if (req->next_psn <= req->acked_psn)
@@ -180,6 +194,17 @@ completer_acknowledge(struct lane *lane, struct net_qp *qp, uint64_t psn)
 	acknowledge_before(lane, qp, psn);
 }
 
+void
+completer_note_arrival(struct lane *lane, struct net_qp *qp)
+{
+	struct requester *req = &qp->req;
+
+	req->retries = 0;
+	req->recovery.backoff = 0;
+	if (req->state != REQUESTER_RNR_WAIT && qp_needs_timer(qp))
+		qp_start_timeout(lane, qp);
+}
+
 /* A wrong address, PSN or MTU all end here, and what the peer did say tells them apart. */
 static __rte_cold void
 give_up(struct lane *lane, struct net_qp *qp, bool gap_reported)
@@ -237,7 +262,9 @@ retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 	recovery_note_loss(qp);
 	if ((sign == STAT_LOCAL_ACK_TIMEOUT_ERR || !may_answer_probe(req)) &&
 	    req->retries++ >= req->retry_cnt) {
-		give_up(lane, qp, sign != STAT_LOCAL_ACK_TIMEOUT_ERR);
+		give_up(lane, qp,
+			sign != STAT_LOCAL_ACK_TIMEOUT_ERR ||
+				(qp_is_selective(qp) && qp->heard_at > req->first_retry_at));
 		return;
 	}
 	prdma_trace_qp_retransmit(lane->device_name, qp->entry.id, req->acked_psn & PSN_MASK,
@@ -247,14 +274,16 @@ retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 	if (req->retries == req->retry_cnt)
 		atomic_store_explicit(&lane_transport(lane)->link_check_at, 0,
 				      memory_order_relaxed);
-	resume_from_oldest(qp);
+	go_back(qp);
 	timer_stop(&req->timer);
+	if (qp_is_selective(qp) && qp_needs_timer(qp))
+		qp_start_timeout(lane, qp);
 	lane_wake(lane, &req->task);
 }
 
 /* Everything in flight behind a lost packet reports it, but one retry is enough. */
-static void
-retry_once(struct lane *lane, struct net_qp *qp, enum net_stat sign)
+void
+completer_retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 {
 	if (qp->req.state == REQUESTER_SENDING)
 		retry(lane, qp, sign);
@@ -287,7 +316,7 @@ wait_for_slow_peer(struct lane *lane, struct net_qp *qp)
 static void
 resend_for_free(struct lane *lane, struct net_qp *qp)
 {
-	resume_from_oldest(qp);
+	go_back(qp);
 	lane_wake(lane, &qp->req.task);
 	qp->req.timeout_at = lane->now + RTE_MAX(qp->req.timeout, LONGEST_PEER_WAIT);
 	qp_await_answer(lane, qp);
@@ -300,13 +329,16 @@ completer_timeout(void *lane, struct timer *timer)
 
 	if (qp->req.state == REQUESTER_RNR_WAIT) {
 		requester_note(&qp->req, RNR_WAIT_OVER);
+		if (qp_is_selective(qp) && qp_needs_timer(qp))
+			qp_start_timeout(lane, qp);
 		lane_wake(lane, &qp->req.task);
 		return;
 	}
 	if (qp->direct != NULL && direct_take_over(lane, qp))
 		return;
 	if (qp->lane->now < qp->req.timeout_at) {
-		if (qp->req.timeout != 0 && (qp->direct == NULL || lane_is_lossy(lane))) {
+		if (qp->req.timeout != 0 &&
+		    (qp->direct == NULL || lane_is_lossy(lane) || qp_is_selective(qp))) {
 			qp->req.recovery.probe_due = true;
 			qp->req.recovery.backoff++;
 		}
@@ -354,7 +386,7 @@ take_rnr_nak(struct lane *lane, struct net_qp *qp, uint8_t delay_code)
 	req->retries = 0;
 	req->recovery.probe_due = false;
 	req->recovery.timed_until = 0;
-	resume_from_oldest(qp);
+	go_back(qp);
 	req->rnr_delay_us = delay_us;
 	qp_count(qp, STAT_RNR_WAIT_US, delay_us);
 	prdma_trace_qp_rnr_wait(lane->device_name, qp->entry.id, req->acked_psn & PSN_MASK,
@@ -413,13 +445,13 @@ take_ack(struct lane *lane, struct net_qp *qp, uint8_t syndrome, uint64_t psn)
 
 	/* An ACK names the last packet that arrived, and a NAK the first that did not. */
 	if (!acknowledge_before(lane, qp, kind == SYNDROME_KIND_ACK ? psn + 1 : psn))
-		retry_once(lane, qp, STAT_IMPLIED_NAK_SEQ_ERR);
+		completer_retry(lane, qp, STAT_IMPLIED_NAK_SEQ_ERR);
 	else if (likely(kind == SYNDROME_KIND_ACK))
 		return;
 	else if (kind == SYNDROME_KIND_RNR)
 		take_rnr_nak(lane, qp, syndrome & SYNDROME_VALUE_MASK);
 	else if (syndrome == SYNDROME_NAK_SEQUENCE)
-		retry_once(lane, qp, STAT_RCVD_SEQ_ERR);
+		completer_retry(lane, qp, STAT_RCVD_SEQ_ERR);
 	else
 		take_fatal_nak(qp, syndrome);
 }
@@ -509,10 +541,40 @@ take_data(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	note_progress(lane, qp, 1);
 }
 
+void
+completer_take_response(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+{
+	take_data(lane, qp, pkt);
+}
+
+void
+completer_take_gap(struct lane *lane, struct net_qp *qp, uint64_t psn)
+{
+	take_ack(lane, qp, SYNDROME_NAK_SEQUENCE, psn);
+}
+
+static __rte_noinline void
+receive_with_flight(struct lane *lane, struct net_qp *qp, const struct packet *pkt, uint64_t psn)
+{
+	bool is_ack = (pkt->flags & IS_ACK) != 0;
+	uint64_t executed =
+		psn + (is_ack && (syndrome_of(pkt) & SYNDROME_KIND_MASK) == SYNDROME_KIND_ACK);
+
+	if (!acknowledge_before(lane, qp, executed))
+		flight_take_early(lane, qp, pkt, psn);
+	else if (!is_ack)
+		take_data(lane, qp, pkt);
+	else if (executed == psn)
+		take_ack(lane, qp, syndrome_of(pkt), psn);
+	flight_settle(lane, qp, executed);
+}
+
 static void
 drop_stale(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
 	lane_count(lane, STAT_DROP_STALE_RESPONSE);
+	if (qp->req.flight != NULL)
+		flight_note_stale(qp, pkt);
 	if ((pkt->flags & IS_ACK) != 0) {
 		bool is_ack = (syndrome_of(pkt) & SYNDROME_KIND_MASK) == SYNDROME_KIND_ACK;
 
@@ -529,10 +591,12 @@ completer_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt
 
 	if (unlikely(psn >= req->fresh_psn))
 		drop_stale(lane, qp, pkt);
+	else if (unlikely(req->flight != NULL))
+		receive_with_flight(lane, qp, pkt, psn);
 	else if (pkt->flags & IS_ACK)
 		take_ack(lane, qp, syndrome_of(pkt), psn);
 	else if (likely(acknowledge_before(lane, qp, psn)))
 		take_data(lane, qp, pkt);
 	else
-		retry_once(lane, qp, STAT_IMPLIED_NAK_SEQ_ERR);
+		completer_retry(lane, qp, STAT_IMPLIED_NAK_SEQ_ERR);
 }

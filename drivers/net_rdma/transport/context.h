@@ -29,6 +29,7 @@ enum {
 	NET_MAX_PORTS = 8,
 	NET_MAX_LANES = 64,
 	NET_MAX_SGE = 32,
+	NET_MAX_WINDOW = 1 << 16, /* PSNs */
 	LANE_STAGED_COMPLETIONS = 64,
 	LANE_POSTERS = 4,
 };
@@ -54,6 +55,9 @@ struct transport_config {
 	uint32_t direct; /* enum direct_use */
 	uint32_t late_ack;
 	uint32_t window;
+	uint32_t selective;
+	uint32_t hold;
+	uint32_t spray;
 	uint32_t ecn;
 	uint32_t cnp_dscp;
 	uint32_t cnp_interval;
@@ -129,6 +133,7 @@ struct transport {
 	unsigned int port_count;
 	struct transport_port *ports[NET_MAX_PORTS];
 	struct dm_arena arena;
+	atomic_size_t held_bytes; /* in all stores */
 
 	/* These change under the first lane's lock. Side lanes are numbered after the others. */
 	struct direct_node *_Atomic direct;

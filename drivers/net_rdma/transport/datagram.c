@@ -203,6 +203,7 @@ datagram_run(struct lane *lane, struct task *task, unsigned int budget)
 			qp_fail_request(qp, IBV_WC_LOC_PROT_ERR, "%s", lane_state(lane)->refusal);
 			break;
 		case STEP_BLOCKED:
+		case STEP_LIMITED:
 			ask_ahead(lane, qp);
 			return TASK_UNRESOLVED;
 		case STEP_NO_BUFFER:

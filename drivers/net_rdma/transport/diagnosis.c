@@ -343,8 +343,7 @@ has_no_receive(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
 
-	if (qp->resp.state != RESPONDER_AFTER_NAK ||
-	    (qp->resp.syndrome & SYNDROME_KIND_MASK) != SYNDROME_KIND_RNR)
+	if (!responder_is_unready(&qp->resp))
 		return false;
 	if (qp->receives != PRDMA_RECEIVES_POSTED)
 		return is_backed_up(subject);
@@ -397,7 +396,8 @@ misses_packet(const struct subject *subject)
 {
 	const struct responder *resp = &subject->qp->resp;
 
-	return resp->state == RESPONDER_AFTER_NAK && resp->syndrome == SYNDROME_NAK_SEQUENCE &&
+	return (resp->state == RESPONDER_HOLDING ||
+		(resp->state == RESPONDER_AFTER_NAK && resp->syndrome == SYNDROME_NAK_SEQUENCE)) &&
 	       since(subject, resp->gap_seen_at) >= LONG_UNHEALED &&
 	       find(subject,
 		    resp->msn == 0 ? "check that its rq_psn is the peer's sq_psn" :
@@ -412,9 +412,7 @@ misses_refused_packet(const struct subject *subject)
 {
 	const struct responder *resp = &subject->qp->resp;
 
-	return resp->state == RESPONDER_AFTER_NAK &&
-	       (resp->syndrome & SYNDROME_KIND_MASK) == SYNDROME_KIND_RNR &&
-	       since(subject, resp->gap_seen_at) >= LONG_AFTER_RNR &&
+	return responder_is_unready(resp) && since(subject, resp->gap_seen_at) >= LONG_AFTER_RNR &&
 	       find(subject,
 		    "post receives sooner, or more of them; if the sender never retries, reset "
 		    "both ends, or use UC",

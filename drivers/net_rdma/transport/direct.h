@@ -306,4 +306,7 @@ bool direct_take_over(struct lane *lane, struct net_qp *qp);
 /* Whether the peer lives and is in step, so that its silence is no reason to use up a retry. */
 bool direct_peer_is_sound(struct net_qp *qp);
 
+/* Whether either end loses or delays frames on purpose. */
+bool direct_is_impaired(const struct net_qp *qp);
+
 #endif /* NET_RDMA_TRANSPORT_DIRECT_H */

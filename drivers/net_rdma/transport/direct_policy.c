@@ -174,7 +174,16 @@ may_go_directly(struct net_qp *qp)
 	const struct direct_peer *peer = qp->direct->view.peer;
 
 	return qp->state == IBV_QPS_RTS && peer != NULL && mode_between(peer) == LINK_PLAIN &&
-	       pace_rate(&qp->pace) == 0 && qp->lane->link != NULL;
+	       pace_rate(&qp->pace) == 0 && qp->lane->link != NULL && qp->req.flight == NULL;
+}
+
+bool
+direct_is_impaired(const struct net_qp *qp)
+{
+	const struct direct_peer *peer = qp->direct->view.peer;
+
+	return (peer != NULL ? mode_between(peer) : lane_transport(qp->lane)->link_mode) ==
+	       LINK_IMPAIRED;
 }
 
 /* With frames in flight: whether to send no more, so that the next request can go directly. */

@@ -115,6 +115,14 @@ emit_end(struct lane *lane, struct net_qp *qp, const struct path *path, const st
 	return emit_count(qp, out);
 }
 
+/* The same for a payload in our own memory, to the QP's peer. */
+static inline void
+emit_end_with(struct lane *lane, struct net_qp *qp, const struct outgoing *out, const void *payload)
+{
+	memcpy(out->payload, payload, out->payload_len);
+	emit_end(lane, qp, &qp->path, out, NULL);
+}
+
 /* posted_mbuf.c. Returns false, having done nothing, if the payload is to be copied. */
 bool emit_without_copy(struct lane *lane, const struct path *path, const struct outgoing *out,
 		       const struct send_wqe *wqe, uint32_t offset, const struct spans *payload);

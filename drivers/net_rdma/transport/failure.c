@@ -68,6 +68,10 @@ enter_state(struct net_qp *qp, enum ibv_qp_state state)
 		qp->rq.posted = qp->rq.completed + 1;
 	qp_set_state(qp, state);
 	timer_stop(&qp->req.timer);
+	if (qp->req.flight != NULL)
+		flight_end_soon(qp);
+	if (qp->resp.backlog != NULL)
+		backlog_end_soon(qp);
 	qp_flush(qp);
 	if (leaves_srq) {
 		lane_publish_completions(qp->lane);

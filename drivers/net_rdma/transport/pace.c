@@ -46,8 +46,6 @@ pace_init(struct pace *pace)
 	*pace = (struct pace){.timer.fire = wake_both};
 }
 
-static void follow_rate(struct net_qp *qp);
-
 static void
 advance(struct net_qp *qp, uint32_t bytes_sent)
 {
@@ -67,7 +65,7 @@ run_paced(struct net_qp *qp, struct task *task, task_run *run, unsigned int budg
 	advance(qp, 0);
 	rate = pace_rate(pace);
 	if (rate == 0) {
-		follow_rate(qp);
+		pace_choose_tasks(qp);
 		return run(lane, task, budget);
 	}
 	if (lane->now < pace->free_at && !qp->overran) {
@@ -108,8 +106,8 @@ run_replies(struct lane *lane, struct task *task, unsigned int budget)
 	return run_paced(qp, task, reply_run, budget);
 }
 
-static void
-follow_rate(struct net_qp *qp)
+void
+pace_choose_tasks(struct net_qp *qp)
 {
 	bool paced = pace_rate(&qp->pace) != 0;
 
@@ -128,7 +126,7 @@ pace_set_limit(struct net_qp *qp, uint32_t kbps)
 	pace->limit = kbps;
 	/* What was sent at the old rate must not hold up the new one. */
 	pace->free_at = RTE_MIN(pace->free_at, qp->lane->now);
-	follow_rate(qp);
+	pace_choose_tasks(qp);
 	if (pace->timer.deadline != 0)
 		wake_both(qp->lane, &pace->timer);
 }
@@ -138,7 +136,7 @@ pace_slow_down(struct net_qp *qp)
 {
 	dcqcn_cut(&qp->pace.dcqcn, &lane_transport(qp->lane)->config.dcqcn, line_rate(qp),
 		  qp->lane->now);
-	follow_rate(qp);
+	pace_choose_tasks(qp);
 }
 
 void

@@ -33,6 +33,9 @@ void pace_init(struct pace *pace);
 void pace_set_limit(struct net_qp *qp, uint32_t kbps);
 void pace_slow_down(struct net_qp *qp);
 
+/* After its rate has changed, or what qp_sender() gives. */
+void pace_choose_tasks(struct net_qp *qp);
+
 /* Brings the rate of a QP that is not sending up to date. */
 void pace_catch_up(struct net_qp *qp);
 

@@ -5,9 +5,18 @@
 /* Creating, modifying and destroying QPs. */
 
 #include "transport/qp.h"
+#include "transport/backlog.h"
 #include "transport/datagram.h"
 #include "transport/direct.h"
+#include "transport/flight.h"
 #include "transport/received_mbuf.h"
+
+enum {
+	FIRST_WINDOW = 128,
+	/* With their overhead, these fit the 416 KiB that most kernels give a socket. */
+	FIRST_WINDOW_BYTES_BY_SOCKET = 192 << 10,
+	MOST_FIRST_WINDOW = 192,
+};
 
 /* What each type of QP says and hears on the wire. */
 static const struct {
@@ -38,14 +47,24 @@ name_qp(struct id_entry *entry, uint8_t random __rte_unused)
 }
 
 static void
+set_first_window(struct net_qp *qp)
+{
+	uint32_t window = lane_transport(qp->lane)->config.window;
+
+	if (window == 0 && (qp->path.frame_flags & FRAME_BY_ROUTER) != 0)
+		window = RTE_MIN(FIRST_WINDOW_BYTES_BY_SOCKET >> qp->mtu_shift, MOST_FIRST_WINDOW);
+	qp->req.window = window != 0 ? window : FIRST_WINDOW;
+	qp->req.read_part = qp->req.window / 2;
+}
+
+static void
 init_roles(struct net_qp *qp)
 {
 	qp->req = (struct requester){
 		.task.run = qp_sender(qp),
 		.timer.fire = completer_timeout,
-		.window = lane_transport(qp->lane)->config.window,
-		.widest_window = lane_transport(qp->lane)->config.window,
 	};
+	set_first_window(qp);
 	qp->resp = (struct responder){.task.run = reply_run};
 	memset(&qp->watch, 0, sizeof(qp->watch));
 	pace_init(&qp->pace);
@@ -241,9 +260,11 @@ reset(struct net_qp *qp, struct qp_parts *old)
 	task_cancel(&qp->resp.task);
 	timer_remove(&qp->lane->timers, &qp->req.timer);
 	timer_remove(&qp->lane->timers, &qp->pace.timer);
+	flight_end(qp);
+	backlog_end(qp);
 	empty_queues(qp);
-	init_roles(qp);
 	qp->path = (struct path){0};
+	init_roles(qp);
 	qp->overran = false;
 	qp->cause = "";
 	qp_set_state(qp, IBV_QPS_RESET);
@@ -307,6 +328,8 @@ set_attributes(struct net_qp *qp, const struct ibv_qp_attr *attr, int mask, stru
 	if ((mask & IBV_QP_PATH_MTU) != 0) {
 		qp->mtu = prdma_mtu_bytes(attr->path_mtu);
 		qp->mtu_shift = rte_bsf32(qp->mtu);
+		if (qp->state == IBV_QPS_INIT)
+			set_first_window(qp);
 	}
 	if ((mask & IBV_QP_RQ_PSN) != 0)
 		qp->resp.expected_psn = attr->rq_psn;

@@ -14,6 +14,9 @@
  *   reply.c      sends what those are owed: ACKs, NAKs, and the results of READs and atomics
  *   datagram.c   does all of that for UD, where there is little to do
  *   pace.c       holds the senders among those to a rate, which congestion.c may lower
+ *
+ * On a path that is long, loses packets or reorders them, flight.h and backlog.h add to the first
+ * four.
  */
 
 #include "net/path.h"
@@ -32,6 +35,9 @@
 #define DIRECT_PATIENCE MILLISECONDS(5)
 /* Taking over can cost frames, so even a QP without a timeout must send them again. */
 #define DIRECT_RESEND_PERIOD SECONDS(1)
+
+struct backlog;
+struct flight;
 
 enum requester_state {
 	REQUESTER_SENDING,
@@ -58,9 +64,10 @@ struct requester {
 	uint64_t fresh_psn; /* the first that was never sent */
 	uint32_t next;	    /* the request that next_psn belongs to */
 	uint32_t started;   /* requests before this one have their PSNs */
-	uint32_t window;    /* which loss narrows for a while */
-	uint32_t widest_window;
-	uint8_t fetches_in_flight; /* READ and atomic requests from acked_psn to next_psn */
+	uint32_t window;    /* which only a flight changes */
+	/* A longer READ is asked for in parts, so that its responses keep within the window. */
+	uint16_t read_part;
+	uint16_t fetches_in_flight; /* READ and atomic requests from acked_psn to next_psn */
 	uint8_t max_fetches;
 	uint8_t retry_cnt;
 	uint8_t rnr_retry;
@@ -69,6 +76,8 @@ struct requester {
 	uint8_t state;	 /* enum requester_state; this and the next change in requester_note() */
 	uint8_t contact; /* enum peer_contact */
 	bool announce_drain; /* in SQD, the program is owed an event */
+	uint8_t offers;	     /* of selective recovery */
+	bool peer_is_selective;
 	uint32_t stray_psn;
 	uint32_t rnr_delay_us; /* that the peer last asked for; cleared by progress or a retry */
 	uint64_t sent_at;
@@ -79,6 +88,7 @@ struct requester {
 	uint64_t first_retry_at; /* valid while retries is not 0 */
 	uint64_t ticket; /* of link_peer_is_behind(), while "timeout_at" is as in the next */
 	uint64_t ticket_timeout_at;
+	struct flight *flight; /* or NULL */
 	struct recovery recovery;
 };
 
@@ -95,9 +105,10 @@ struct reply {
 	uint32_t msn;
 	uint32_t next_psn;
 	uint32_t srq_num;
-	uint16_t kind; /* its request's bit of GETS_REPLY */
-	uint8_t state; /* enum reply_state */
-	bool given;    /* it was sent in full once */
+	uint16_t kind;	  /* its request's bit of GETS_REPLY */
+	uint8_t state;	  /* enum reply_state */
+	bool given : 1;	  /* it was sent in full once */
+	bool is_kept : 1; /* in the backlog, which then answers any repeat */
 	union {
 		struct ibv_sge unread;
 		uint64_t original;
@@ -106,8 +117,8 @@ struct reply {
 
 enum responder_state {
 	RESPONDER_IN_SEQUENCE,
-	RESPONDER_AFTER_NAK, /* for expected_psn: later packets are dropped in silence until it
-				comes */
+	RESPONDER_AFTER_NAK, /* for expected_psn: later packets draw no other until it comes */
+	RESPONDER_HOLDING,   /* later packets have come, and there has been no NAK */
 };
 
 struct responder {
@@ -119,6 +130,7 @@ struct responder {
 	uint8_t min_rnr_timer;
 	uint8_t state;	       /* enum responder_state */
 	bool established;      /* a request has come */
+	bool is_selective;     /* the peer has offered that, and gets reports in place of NAKs */
 	uint32_t srq_num;      /* that an XRC message is for */
 	uint32_t received;     /* bytes of the message */
 	struct ibv_sge target; /* of a WRITE, from its RETH */
@@ -136,7 +148,8 @@ struct responder {
 	uint64_t accepted;
 	uint64_t serving; /* none before this one is owed */
 	uint64_t unresolved_since;
-	uint64_t gap_seen_at; /* when the last sequence or RNR NAK was given */
+	uint64_t gap_seen_at;	 /* when it last left RESPONDER_IN_SEQUENCE, or gave a NAK */
+	struct backlog *backlog; /* or NULL */
 };
 
 struct net_qp {
@@ -276,6 +289,33 @@ qp_set_state(struct net_qp *qp, enum ibv_qp_state state)
 	qp->state = state;
 }
 
+/* Other processes execute some of its requests. */
+static inline bool
+qp_is_served_by_others(const struct net_qp *qp)
+{
+	return qp->is_shared || lane_state(qp->lane)->shadow != NULL;
+}
+
+static inline bool
+responder_is_unready(const struct responder *resp)
+{
+	return resp->state == RESPONDER_AFTER_NAK &&
+	       (resp->syndrome & SYNDROME_KIND_MASK) == SYNDROME_KIND_RNR;
+}
+
+/* Gives its packets the source port for that turn. Returns false unless the device sprays. */
+static inline bool
+qp_spray(struct net_qp *qp, uint32_t turn)
+{
+	uint32_t ports = lane_transport(qp->lane)->config.spray;
+
+	if (likely(ports == 1))
+		return false;
+	template_set_flow(&qp->path.header, qp->entry.id + turn % ports);
+	qp->path.frame_flags |= FRAME_SPRAYED;
+	return true;
+}
+
 static inline uint32_t
 qp_packets_for(const struct net_qp *qp, uint32_t length)
 {
@@ -291,6 +331,7 @@ enum step {
 	STEP_SENT,
 	STEP_BLOCKED, /* until something else happens, which wakes the sender */
 	STEP_NO_BUFFER,
+	STEP_LIMITED, /* blocked by the window or the READ depth */
 	STEP_REFUSED, /* for the reason in the lane's refusal */
 };
 
@@ -344,6 +385,17 @@ void net_query_qp_status(struct prdma_qp *core, struct prdma_qp_status *status);
 
 /* requester.c */
 enum task_result requester_run(struct lane *lane, struct task *task, unsigned int budget);
+/* Sends one packet of a request in flight again, and leaves the requester where it was. */
+enum step requester_send_again(struct lane *lane, struct net_qp *qp, uint32_t request,
+			       uint64_t psn);
+/* After STEP_REFUSED. */
+__rte_cold void requester_fail_oldest(struct lane *lane, struct net_qp *qp);
+__rte_cold enum task_result requester_wait_for_next_hop(struct lane *lane, struct net_qp *qp);
+
+/* flight.c and backlog.c. The last two are for a QP that has failed, while those are in use. */
+enum task_result flight_run(struct lane *lane, struct task *task, unsigned int budget);
+void flight_end_soon(struct net_qp *qp);
+void backlog_end_soon(struct net_qp *qp);
 
 /* datagram.c */
 const struct path *datagram_path(const struct net_qp *qp, const struct send_wqe *wqe);
@@ -353,7 +405,9 @@ enum task_result datagram_run(struct lane *lane, struct task *task, unsigned int
 static inline task_run *
 qp_sender(const struct net_qp *qp)
 {
-	return qp->service == SERVICE_UD ? datagram_run : requester_run;
+	if (qp->service == SERVICE_UD)
+		return datagram_run;
+	return qp->req.flight != NULL ? flight_run : requester_run;
 }
 
 /* completer.c */
@@ -363,6 +417,13 @@ void completer_timeout(void *lane, struct timer *timer);
 /* For the direct path: it has executed the oldest request; its peer has all before "psn". */
 void completer_retire_executed(struct lane *lane, struct net_qp *qp);
 void completer_acknowledge(struct lane *lane, struct net_qp *qp, uint64_t psn);
+
+/* For a flight: the response for acked_psn; a sequence NAK in other words; any sign of loss. */
+void completer_take_response(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
+void completer_take_gap(struct lane *lane, struct net_qp *qp, uint64_t psn);
+void completer_retry(struct lane *lane, struct net_qp *qp, enum net_stat sign);
+/* The peer has received more, though it cannot acknowledge it yet. */
+void completer_note_arrival(struct lane *lane, struct net_qp *qp);
 
 /* responder.c */
 void responder_receive(struct lane *lane, struct net_qp *qp, const struct packet *pkt);
@@ -387,6 +448,8 @@ struct reply *reply_new(struct net_qp *qp, const struct packet *request, uint32_
 struct reply *reply_again(struct net_qp *qp, const struct packet *request, uint32_t packets);
 /* Moves the newest replies into another ring, and returns the old one. */
 struct reply *reply_change_ring(struct net_qp *qp, struct reply *ring, uint32_t max_dest_rd_atomic);
+/* The PSN of the first response that is yet to be sent, or else the one that is expected. */
+uint32_t reply_first_owed(const struct net_qp *qp);
 void reply_with_nak(struct net_qp *qp, uint8_t syndrome, uint32_t psn);
 /* Before the QP is stopped: sends what it was keeping for the next poll. */
 void reply_send_late(struct net_qp *qp);
@@ -410,24 +473,21 @@ reply_with_ack(struct lane *lane, struct net_qp *qp)
 		lane_wake_first(lane, &qp->resp.task);
 }
 
-/*
- * A READ that is longer than this many packets is asked for in parts, so that its responses keep
- * within the window as any other packets do.
- */
-static inline uint32_t
-qp_read_part(const struct net_qp *qp)
-{
-	return qp->req.widest_window / 2;
-}
-
 /* How many packets are left in the part of a READ or atomic that holds packet "index". */
 static inline uint32_t
 qp_left_in_part(const struct net_qp *qp, const struct send_wqe *wqe, uint32_t index)
 {
-	uint32_t part = qp_read_part(qp);
+	uint32_t part = qp->req.read_part;
 
 	/* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a window is at least 2 */
 	return RTE_MIN(wqe->packets - index, index < part ? part - index : part - index % part);
+}
+
+/* Whether it times its packets. */
+static inline bool
+qp_is_wary(const struct lane *lane, const struct net_qp *qp)
+{
+	return lane_is_lossy(lane) || qp->req.flight != NULL;
 }
 
 static inline void
@@ -435,7 +495,7 @@ qp_await_answer(struct lane *lane, struct net_qp *qp)
 {
 	uint64_t wait = qp->req.timeout_at - lane->now;
 
-	if (unlikely(lane_is_lossy(lane)))
+	if (unlikely(qp_is_wary(lane, qp)))
 		wait = RTE_MIN(wait, recovery_patience(qp));
 	if (unlikely(qp->direct != NULL))
 		wait = RTE_MIN(wait, DIRECT_PATIENCE);

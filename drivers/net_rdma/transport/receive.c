@@ -4,9 +4,11 @@
 
 #include "transport/receive.h"
 #include "net/host.h"
+#include "transport/backlog.h"
 #include "transport/congestion.h"
 #include "transport/datagram.h"
 #include "transport/direct.h"
+#include "transport/flight.h"
 #include "transport/train.h"
 
 enum {
@@ -58,7 +60,7 @@ check_qp(const struct net_qp *qp, const struct packet *pkt)
 		return STAT_DROP_QP_STATE;
 	if (unlikely((pkt->bth->opcode & SERVICE_MASK) != qp->service ||
 		     (pkt->flags & qp->takes) == 0) &&
-	    pkt->bth->opcode != OPCODE_CNP)
+	    !packet_is_notice(pkt))
 		return STAT_DROP_WRONG_SERVICE;
 	/* We are a full member of the default partition, so a limited one is welcome too. */
 	if (unlikely((pkt->bth->pkey | RTE_BE16(PKEY_FULL_MEMBER)) != RTE_BE16(DEFAULT_PKEY)))
@@ -101,6 +103,35 @@ verify(struct lane *lane, struct net_qp *qp, struct packet *pkt)
 	return packet_icrc_equals(pkt, crc) ? STAT_NONE : STAT_DROP_BAD_ICRC;
 }
 
+static __rte_noinline enum net_stat
+take_notice(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+{
+	bool is_report = pkt->bth->opcode == OPCODE_REPORT;
+
+	if (pkt->bth->opcode == OPCODE_CNP)
+		congestion_notified(qp);
+	else if (!qp->reliable || (qp->takes & (is_report ? IS_RESPONSE : IS_REQUEST)) == 0)
+		return STAT_DROP_WRONG_SERVICE;
+	else if (!packet_has_whole_blocks(pkt))
+		return STAT_DROP_BAD_LENGTH;
+	else if (is_report)
+		selective_take_report(lane, qp, pkt);
+	else
+		report_take_query(lane, qp, pkt);
+	return STAT_NONE;
+}
+
+static inline void
+take_request(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+{
+	if (qp->direct != NULL)
+		direct_receive(lane, qp, pkt);
+	else
+		responder_receive(lane, qp, pkt);
+	if (unlikely(qp->resp.backlog != NULL))
+		backlog_advance(lane, qp);
+}
+
 static inline enum net_stat
 deliver(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
@@ -114,11 +145,9 @@ deliver(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	else if (pkt->flags & HAS_DETH)
 		return datagram_receive(lane, qp, pkt);
 	else if (unlikely((pkt->flags & IS_REQUEST) == 0))
-		congestion_notified(qp);
-	else if (qp->direct != NULL)
-		direct_receive(lane, qp, pkt);
+		return take_notice(lane, qp, pkt);
 	else
-		responder_receive(lane, qp, pkt);
+		take_request(lane, qp, pkt);
 	return STAT_NONE;
 }
 
@@ -132,7 +161,7 @@ receive_multicast(struct lane *lane, struct frame *frame, const struct packet *p
 	const struct membership *member;
 	enum net_stat damage;
 
-	if (group == NULL || group->attached == 0 || pkt->bth->opcode == OPCODE_CNP ||
+	if (group == NULL || group->attached == 0 || packet_is_notice(pkt) ||
 	    !netif_takes_frame(lane->netif, pkt) || ip_is_ipv4(&to) == packet_is_ipv6(pkt) ||
 	    netif_first_address(lane->netif, ip_is_ipv4(&to), pkt->vlan) == NULL)
 		return true_cause(lane, pkt, STAT_DROP_NO_QP);

@@ -68,7 +68,7 @@ mbuf_to_keep(const struct link *link, const struct packet *pkt)
 	if (!link->lends_mbufs || packet_qpn(pkt) == PRDMA_MULTICAST_QPN)
 		return NULL;
 	mbuf = pkt->frame->buffer;
-	return rte_mbuf_refcnt_read(mbuf) == 1 ? mbuf : NULL;
+	return mbuf != NULL && rte_mbuf_refcnt_read(mbuf) == 1 ? mbuf : NULL;
 }
 
 static struct rte_mbuf *

@@ -4,11 +4,10 @@
 
 #include <stdlib.h>
 
-#include "transport/qp.h"
+#include "transport/flight.h"
 #include "transport/recovery.h"
 
 enum {
-	NARROWEST_WINDOW = 12,
 	/* Each waits four times as long as the last, so a peer that stalls gets few. */
 	MOST_PROBES = 6,
 	BACKOFF_SHIFT = 2,
@@ -24,12 +23,9 @@ void
 recovery_note_loss(struct net_qp *qp)
 {
 	struct requester *req = &qp->req;
-	uint32_t flight = RTE_MIN(req->fresh_psn - req->acked_psn, (uint64_t)req->window);
-	uint32_t least = RTE_MAX(2 * req->recovery.pipe, (uint32_t)NARROWEST_WINDOW);
 
 	lane_note_loss(qp->lane);
-	req->window = RTE_MIN(req->window, RTE_MAX(flight / 2, least));
-	req->recovery.acked = 0;
+	flight_note_loss(qp);
 	req->recovery.timed_until = 0;
 	req->recovery.probe_due = false;
 }
@@ -39,11 +35,10 @@ recovery_note_sent(struct net_qp *qp)
 {
 	struct requester *req = &qp->req;
 
-	if (req->recovery.timed_until != 0)
+	if (req->recovery.timed_until != 0 || qp_is_selective(qp))
 		return;
 	req->recovery.timed_until = req->fresh_psn;
 	req->recovery.timed_at = qp->lane->now;
-	req->recovery.timed_flight = req->fresh_psn - req->acked_psn;
 }
 
 /* The gains are TCP's (RFC 6298). */
@@ -54,18 +49,22 @@ smooth(struct recovery *state, uint32_t trip)
 	state->trip += (int32_t)(trip - state->trip) / 8;
 }
 
-static void
-take_sample(struct recovery *state, uint32_t trip)
+void
+recovery_note_trip(struct net_qp *qp, uint64_t sent_at)
 {
-	if (state->shortest_trip == 0) {
-		state->trip = state->shortest_trip = trip;
+	struct recovery *state = &qp->req.recovery;
+	uint64_t trip = 1 + qp->lane->now - sent_at;
+
+	if (qp->req.flight != NULL)
+		flight_note_trip(qp->req.flight, sent_at);
+	if (trip > LONGEST_TRIP)
+		return;
+	if (!state->is_measured) {
+		state->trip = trip;
 		state->jitter = trip / 2;
+		state->is_measured = true;
 	}
 	smooth(state, trip);
-	state->shortest_trip = RTE_MIN(state->shortest_trip, trip);
-	/* By Little's law: those in flight took "trip", of which only the shortest was the path. */
-	state->pipe = RTE_MAX((uint64_t)state->timed_flight * state->shortest_trip / trip,
-			      (uint64_t)state->pipe * 7 / 8);
 }
 
 /*
@@ -95,19 +94,17 @@ recovery_note_acked(struct net_qp *qp, uint32_t packets)
 	struct requester *req = &qp->req;
 	struct recovery *state = &req->recovery;
 
+	if (req->flight != NULL)
+		flight_note_acked(qp, packets);
 	state->backoff = 0;
 	state->probe_due = false;
 	if (req->acked_psn == req->fresh_psn)
 		state->probes = 0;
 	if (state->timed_until != 0 && req->acked_psn >= state->timed_until) {
-		if (qp->lane->now - state->timed_at < LONGEST_TRIP)
-			take_sample(state, 1 + qp->lane->now - state->timed_at);
+		recovery_note_trip(qp, state->timed_at);
 		state->timed_until = 0;
 		state->probes = 0;
 	}
-	for (state->acked += packets;
-	     state->acked >= req->window && req->window < req->widest_window; req->window++)
-		state->acked -= req->window;
 }
 
 uint64_t
@@ -118,7 +115,7 @@ recovery_patience(const struct net_qp *qp)
 		state->trip != 0 ? state->trip + RTE_MAX(4 * (uint64_t)state->jitter, state->trip) :
 				   PATIENCE_UNMEASURED;
 
-	if (state->backoff >= MOST_PROBES)
+	if (state->backoff >= MOST_PROBES || (!lane_is_lossy(qp->lane) && !qp_is_selective(qp)))
 		return UINT64_MAX;
 	patience = RTE_MAX(patience, LEAST_PATIENCE);
 	patience = RTE_MAX(patience, qp->lane->timers.count * PATIENCE_PER_TIMER);

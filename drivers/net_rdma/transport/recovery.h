@@ -6,15 +6,13 @@
 #define NET_RDMA_TRANSPORT_RECOVERY_H
 
 /*
- * What makes go-back-N bearable under loss. It is at work only on a lane that has lately seen some.
+ * Timing the path, and what follows from it when the peer is silent. It is at work only on a lane
+ * that has lately seen loss, or for a QP that has a flight.
  *
  * A lost NAK, retransmission or last packet leaves both ends waiting for the timeout. So after a
  * few round trips of silence the requester probes: it sends its oldest packet again, and its
  * newest. To a peer that is only slow they are two duplicates. One that has a gap takes the first
- * and answers the second with a NAK.
- *
- * Each loss wastes all that was sent behind it, so it also halves the window, though not to less
- * than keeps the path full.
+ * and answers the second with a NAK. A selective requester sends a query instead.
  */
 
 #include <stdbool.h>
@@ -26,13 +24,9 @@ struct recovery {
 	/* One packet at a time is timed, and never one that was sent twice. Times are in ns. */
 	uint64_t timed_until; /* the PSN after it; 0 for none */
 	uint64_t timed_at;
-	uint32_t timed_flight; /* packets in flight with it */
-	uint32_t trip;	       /* smoothed; 0 until anything is known */
+	uint32_t trip; /* smoothed; 0 until anything is known */
 	uint32_t jitter;
-	uint32_t shortest_trip; /* 0 until one is measured */
-	uint32_t pipe;		/* packets that the path holds when nothing queues */
-
-	uint32_t acked; /* since the window last grew */
+	bool is_measured;
 	uint8_t probes; /* since the peer last acknowledged all that it had been sent then */
 	uint8_t backoff;
 	bool probe_due;
@@ -42,6 +36,7 @@ void recovery_note_loss(struct net_qp *qp);
 
 /* After a turn that sent packets for the first time. */
 void recovery_note_sent(struct net_qp *qp);
+void recovery_note_trip(struct net_qp *qp, uint64_t sent_at);
 void recovery_note_probe(struct net_qp *qp);
 void recovery_note_acked(struct net_qp *qp, uint32_t packets);
 

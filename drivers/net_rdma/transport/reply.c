@@ -4,8 +4,8 @@
 
 /* What the responder sends, in the order of its PSNs: replies to fetches, then one ACK or NAK. */
 
+#include "transport/backlog.h"
 #include "transport/emit.h"
-#include "transport/qp.h"
 
 enum {
 	MSN_MASK = 0xffffff
@@ -72,6 +72,7 @@ reply_new(struct net_qp *qp, const struct packet *request, uint32_t packets)
 		.msn = resp->msn + 1,
 		.next_psn = request->psn,
 		.state = REPLY_STARTING,
+		.is_kept = reply_is_to_be_kept(qp, request),
 	};
 	resp->serving = RTE_MAX(resp->serving, oldest_kept(resp));
 	lane_wake(qp->lane, &resp->task);
@@ -90,7 +91,7 @@ reply_again(struct net_qp *qp, const struct packet *request, uint32_t packets)
 
 		if (skipped >= reply->packets)
 			continue;
-		if (reply->kind != (request->flags & GETS_REPLY) ||
+		if (reply->kind != (request->flags & GETS_REPLY) || reply->is_kept ||
 		    packets > reply->packets - skipped)
 			break;
 		/* A refused repeat spares the QP, so it must not be a way to try out keys. */
@@ -108,6 +109,17 @@ reply_again(struct net_qp *qp, const struct packet *request, uint32_t packets)
 	}
 	lane_count(qp->lane, STAT_DROP_STALE_REQUEST);
 	return NULL;
+}
+
+uint32_t
+reply_first_owed(const struct net_qp *qp)
+{
+	const struct responder *resp = &qp->resp;
+
+	for (uint64_t index = resp->serving; index != resp->accepted; index++)
+		if (reply_at(resp, index)->state != REPLY_SENT)
+			return reply_at(resp, index)->next_psn & PSN_MASK;
+	return resp->expected_psn;
 }
 
 void
@@ -154,7 +166,7 @@ settle(struct reply *reply)
 }
 
 static bool
-send_atomic_result(struct lane *lane, struct net_qp *qp, struct reply *reply)
+send_atomic_result(struct lane *lane, struct net_qp *qp, struct reply *reply, struct stored *room)
 {
 	struct atomic_ack *ack;
 	struct outgoing out;
@@ -166,6 +178,8 @@ send_atomic_result(struct lane *lane, struct net_qp *qp, struct reply *reply)
 	fill_aeth(&ack->aeth, SYNDROME_ACK, reply->msn);
 	ack->original = rte_cpu_to_be_64(reply->original);
 	emit_end(lane, qp, &qp->path, &out, NULL);
+	if (room != NULL)
+		report_keep(lane, qp, room, &out);
 	settle(reply);
 	return true;
 }
@@ -189,7 +203,7 @@ abandon_read(struct lane *lane, struct net_qp *qp, struct reply *reply)
 }
 
 static inline bool
-send_read_response(struct lane *lane, struct net_qp *qp, struct reply *reply)
+send_read_response(struct lane *lane, struct net_qp *qp, struct reply *reply, struct stored *room)
 {
 	uint32_t len = RTE_MIN(reply->unread.length, qp->mtu);
 	bool last = len == reply->unread.length;
@@ -209,6 +223,8 @@ send_read_response(struct lane *lane, struct net_qp *qp, struct reply *reply)
 		fill_aeth(out.extension, SYNDROME_ACK, reply->msn);
 	if (unlikely(!emit_end(lane, qp, &qp->path, &out, &data)))
 		return abandon_read(lane, qp, reply);
+	if (unlikely(room != NULL))
+		report_keep(lane, qp, room, &out);
 
 	reply->unread.addr += len;
 	reply->unread.length -= len;
@@ -231,7 +247,8 @@ wait_for_next_hop(struct lane *lane, struct net_qp *qp)
 
 	/* As if they had been lost on the way: the peer may ask again. */
 	lane_count(lane, STAT_DROP_NO_NEIGHBOUR);
-	for (; resp->serving != resp->accepted; resp->serving++)
+	for (; resp->serving != resp->accepted && !reply_at(resp, resp->serving)->is_kept;
+	     resp->serving++)
 		settle(reply_at(resp, resp->serving));
 	resp->ack_owed = false;
 	resp->unresolved_since = 0;
@@ -253,6 +270,7 @@ reply_run(struct lane *lane, struct task *task, unsigned int budget)
 
 	while (resp->serving != resp->accepted) {
 		struct reply *reply = reply_at(resp, resp->serving);
+		struct stored *room = NULL;
 
 		if (reply->state == REPLY_SENT) {
 			resp->serving++;
@@ -260,8 +278,17 @@ reply_run(struct lane *lane, struct task *task, unsigned int budget)
 		}
 		if (budget-- == 0 || lane_burst_is_long(lane))
 			return TASK_MORE;
-		if (unlikely(!(reply->kind == IS_ATOMIC ? send_atomic_result(lane, qp, reply) :
-							  send_read_response(lane, qp, reply))))
+		if (unlikely(reply->is_kept) && qp->state != IBV_QPS_ERR) {
+			room = report_make_room(lane, qp, reply->next_psn,
+						reply->kind == IS_READ ?
+							RTE_MIN(reply->unread.length, qp->mtu) :
+							0);
+			if (room == NULL)
+				return TASK_IDLE;
+		}
+		if (unlikely(!(reply->kind == IS_ATOMIC ?
+				       send_atomic_result(lane, qp, reply, room) :
+				       send_read_response(lane, qp, reply, room))))
 			return TASK_NO_BUFFER;
 	}
 

@@ -6,7 +6,9 @@
 
 #include "transport/direct.h"
 #include "transport/emit.h"
+#include "transport/flight.h"
 #include "transport/train.h"
+#include "wire/selective.h"
 
 static bool
 execute_locally(struct lane *lane, const struct net_qp *qp, const struct send_wqe *wqe)
@@ -117,6 +119,23 @@ send_data(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe, bool ends_
 	return STEP_SENT;
 }
 
+static inline bool
+has_room_for_fetch(const struct net_qp *qp, uint32_t psns)
+{
+	const struct requester *req = &qp->req;
+	/* SQD can lower the depth to 0 under a request that is already queued. */
+	uint32_t depth = RTE_MAX(req->max_fetches, 1);
+
+	if (unlikely(req->flight != NULL)) {
+		if (req->flight->mode == FLIGHT_SELECTIVE)
+			depth = UINT16_MAX;
+		else if (req->flight->mode == FLIGHT_CHANGING && req->next_psn == req->fresh_psn)
+			return false;
+	}
+	return req->fetches_in_flight < depth &&
+	       req->next_psn + psns - req->acked_psn <= RTE_MAX(req->window, 2U * req->read_part);
+}
+
 /* An atomic of any kind, or the request for what is left of one part of a READ. */
 static enum step
 send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
@@ -128,16 +147,16 @@ send_fetch(struct lane *lane, struct net_qp *qp, struct send_wqe *wqe)
 	struct outgoing out;
 	struct spans payload;
 
-	/* SQD can lower the depth to 0 under a request that is already queued. */
-	if (req->fetches_in_flight >= RTE_MAX(req->max_fetches, 1) ||
-	    req->next_psn + psns - req->acked_psn > req->widest_window)
-		return STEP_BLOCKED;
+	if (!has_room_for_fetch(qp, psns))
+		return STEP_LIMITED;
 	if (unlikely(!qp_map_payload(lane, qp, wqe, 0, len, &payload)))
 		return STEP_REFUSED;
 	if (unlikely(!begin_request(lane, qp, wqe, &out, POSITION_ONLY, len)))
 		return STEP_NO_BUFFER;
 
 	emit_request_ack(&out);
+	if (unlikely(qp_is_selective(qp)))
+		out.bth->psn |= RTE_BE32(BTH_KEEP);
 	if (opcode_table[out.opcode].flags & HAS_RETH) {
 		uint32_t offset = index << qp->mtu_shift;
 
@@ -178,8 +197,10 @@ send_next(struct lane *lane, struct net_qp *qp, unsigned int *budget)
 	struct requester *req = &qp->req;
 	struct send_wqe *wqe;
 
-	if (req->next == qp->sq.posted || req->next_psn - req->acked_psn >= req->window)
+	if (req->next == qp->sq.posted)
 		return STEP_BLOCKED;
+	if (req->next_psn - req->acked_psn >= req->window)
+		return STEP_LIMITED;
 	wqe = work_queue_at(&qp->sq, req->next);
 	if (req->next == req->started) {
 		bool is_short = wqe->kind == VERB_STREAM && wqe->length <= qp->mtu;
@@ -196,25 +217,26 @@ send_next(struct lane *lane, struct net_qp *qp, unsigned int *budget)
 	return wqe->kind == VERB_FETCH ? send_fetch(lane, qp, wqe) : pass_local(qp);
 }
 
-/* Sends one packet that is in flight again, and leaves the requester where it was. */
-static void
-send_again(struct lane *lane, struct net_qp *qp, uint32_t index, uint64_t psn)
+enum step
+requester_send_again(struct lane *lane, struct net_qp *qp, uint32_t request, uint64_t psn)
 {
-	struct send_wqe *wqe = work_queue_at(&qp->sq, index);
+	struct send_wqe *wqe = work_queue_at(&qp->sq, request);
 	struct requester *req = &qp->req;
-	uint8_t fetches_in_flight = req->fetches_in_flight;
+	uint16_t fetches_in_flight = req->fetches_in_flight;
+	uint32_t next = req->next, window = req->window;
 	uint64_t next_psn = req->next_psn;
-	uint32_t next = req->next;
+	enum step step;
 
 	req->next_psn = psn;
 	req->fetches_in_flight = 0;
-	if (wqe->kind == VERB_STREAM)
-		send_data(lane, qp, wqe, true, false);
-	else
-		send_fetch(lane, qp, wqe);
+	req->window = NET_MAX_WINDOW;
+	step = wqe->kind == VERB_STREAM ? send_data(lane, qp, wqe, true, false) :
+					  send_fetch(lane, qp, wqe);
 	req->next_psn = next_psn;
 	req->next = next;
+	req->window = window;
 	req->fetches_in_flight = fetches_in_flight;
+	return step;
 }
 
 /* See recovery.h. A probe that cannot be sent is left to the next, or to the timeout. */
@@ -231,18 +253,18 @@ send_probe(struct lane *lane, struct net_qp *qp)
 		return;
 	qp_count(qp, STAT_LOSS_PROBES, 1);
 	recovery_note_probe(qp);
-	send_again(lane, qp, qp->sq.completed, req->acked_psn);
+	requester_send_again(lane, qp, qp->sq.completed, req->acked_psn);
 
 	do
 		wqe = work_queue_at(&qp->sq, --index);
 	while (wqe->packets == 0 || wqe->psn > newest);
 	/* Asking for a READ again would bring all of its data again. */
 	if (newest != req->acked_psn && wqe->kind == VERB_STREAM)
-		send_again(lane, qp, index, newest);
+		requester_send_again(lane, qp, index, newest);
 }
 
-static __rte_cold void
-fail_oldest(struct lane *lane, struct net_qp *qp)
+void
+requester_fail_oldest(struct lane *lane, struct net_qp *qp)
 {
 	const struct send_wqe *wqe = work_queue_oldest(&qp->sq);
 
@@ -254,9 +276,11 @@ fail_oldest(struct lane *lane, struct net_qp *qp)
 				"%s", lane_state(lane)->refusal);
 }
 
-static __rte_cold enum task_result
-wait_for_next_hop(struct lane *lane, struct net_qp *qp)
+enum task_result
+requester_wait_for_next_hop(struct lane *lane, struct net_qp *qp)
 {
+	if (work_queue_empty(&qp->sq))
+		return TASK_IDLE;
 	if (!path_wait_is_over(lane, &qp->req.unresolved_since))
 		return TASK_UNRESOLVED;
 	qp_count(qp, STAT_RETRY_EXCEEDED_ERR, 1);
@@ -299,7 +323,7 @@ requester_run(struct lane *lane, struct task *task, unsigned int budget)
 		fresh_psn = req->fresh_psn;
 	}
 	if (unlikely(!path_is_ready(lane, &qp->path)))
-		return wait_for_next_hop(lane, qp);
+		return requester_wait_for_next_hop(lane, qp);
 
 	req->sent_at = lane->now;
 	/* Each turn asks for an ACK; of two in a window, the first returns before it closes. */
@@ -313,9 +337,14 @@ requester_run(struct lane *lane, struct task *task, unsigned int budget)
 	if (req->timer.deadline == 0 && qp_needs_timer(qp))
 		qp_start_timeout(lane, qp);
 
-	/* Completions keep their order, so a bad request fails only once it is the oldest. */
-	if (unlikely(step == STEP_REFUSED) && req->next == qp->sq.completed)
-		fail_oldest(lane, qp);
+	if (unlikely(step >= STEP_LIMITED)) {
+		if (step == STEP_LIMITED)
+			flight_note_limit(qp, req->fresh_psn != fresh_psn);
+		/* Completions keep their order, so a bad request fails only once it is the oldest.
+		 */
+		else if (req->next == qp->sq.completed)
+			requester_fail_oldest(lane, qp);
+	}
 	qp_check_drained(qp);
 	if (step == STEP_NO_BUFFER)
 		return TASK_NO_BUFFER;

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#include "transport/qp.h"
+#include "transport/backlog.h"
 #include "transport/received_mbuf.h"
 #include "transport/reject.h"
 #include "transport/train.h"
@@ -267,16 +267,22 @@ responder_expects_middle(struct lane *lane, struct net_qp *qp, const struct pack
 			       IBV_ACCESS_LOCAL_WRITE, to);
 }
 
-/* Too many READ or atomic requests: each needs one of the responder resources. */
+/*
+ * Too many READ or atomic requests: each needs one of the responder resources. Those of a selective
+ * peer wait for one.
+ */
 static inline bool
 check_depth(struct net_qp *qp, const struct packet *pkt)
 {
-	if (unlikely(!reply_has_room(qp)))
+	if (likely(reply_has_room(qp)))
+		return true;
+	if (!reply_is_to_be_kept(qp, pkt) || qp->resp.reply_room == 0)
 		return INVALID(
 			qp, pkt,
 			"more READs and atomics are in flight than the max_dest_rd_atomic of %u",
 			qp->resp.max_dest_rd_atomic);
-	return true;
+	backlog_defer(qp->lane, qp, pkt);
+	return false;
 }
 
 /* The data is read as the responses are sent. Returns how many PSNs they take, or 0. */
@@ -372,6 +378,9 @@ static void
 take_duplicate(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
 	qp_count(qp, STAT_DUPLICATE_REQUEST, 1);
+	backlog_note_duplicate(lane, qp, pkt);
+	if (reply_is_to_be_kept(qp, pkt))
+		return;
 	if (pkt->flags & IS_READ) {
 		struct ibv_sge range = range_of(pkt);
 		struct reply *reply = reply_again(qp, pkt, qp_packets_for(qp, range.length));
@@ -385,26 +394,28 @@ take_duplicate(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 	}
 }
 
-/* Out-of-sequence PSN (class B): one NAK for each gap, and the packet is dropped. */
+static __rte_noinline void
+take_out_of_sequence(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
+{
+	bool is_behind = psn_distance(pkt->psn, qp->resp.expected_psn) < 0;
+
+	if (is_behind && report_take_offer(lane, qp, pkt))
+		return;
+	sequence_note_stray(qp, pkt);
+	if (is_behind) {
+		take_duplicate(lane, qp, pkt);
+	} else {
+		qp_count(qp, STAT_OUT_OF_SEQ_REQUEST, 1);
+		backlog_take_early(lane, qp, pkt);
+	}
+}
+
 static inline bool
 is_next(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
-	struct responder *resp = &qp->resp;
-
-	if (likely(pkt->psn == resp->expected_psn))
+	if (likely(pkt->psn == qp->resp.expected_psn))
 		return true;
-	sequence_note_stray(qp, pkt);
-	if (psn_distance(pkt->psn, resp->expected_psn) < 0) {
-		take_duplicate(lane, qp, pkt);
-		return false;
-	}
-	qp_count(qp, STAT_OUT_OF_SEQ_REQUEST, 1);
-	if (resp->state == RESPONDER_IN_SEQUENCE) {
-		reply_with_nak(qp, SYNDROME_NAK_SEQUENCE, resp->expected_psn);
-		resp->gap_seen_at = lane->now;
-		lane_note_loss(lane);
-	}
-	resp->state = RESPONDER_AFTER_NAK;
+	take_out_of_sequence(lane, qp, pkt);
 	return false;
 }
 

@@ -6,8 +6,8 @@
 #include "transport/qp.h"
 
 enum {
-	/* No sender has more in flight, READs' responses aside. It is our own largest window. */
-	WIDEST_WINDOW = 1 << 16,
+	/* No sender has more in flight, READs' responses aside. */
+	WIDEST_WINDOW = NET_MAX_WINDOW,
 	/* A UC packet that is no further behind may have been overtaken or duplicated. */
 	DEEPEST_REORDERING = 1024,
 	/* One lost ACK is bad luck, and one stall of ours too. So many are not. */
@@ -103,7 +103,7 @@ sequence_note_stray(struct net_qp *qp, const struct packet *pkt)
 
 	/* Other processes execute some of these QPs' requests, so we see only part of the stream.
 	 */
-	if (qp->direct != NULL || qp->is_shared || lane_state(qp->lane)->shadow != NULL)
+	if (qp->direct != NULL || qp_is_served_by_others(qp))
 		return;
 	if (run->packets == 0 || run->expected_psn != expected ||
 	    psn_distance(pkt->psn, run->last_psn) <= 0 || pkt->psn == watch->first_psn)

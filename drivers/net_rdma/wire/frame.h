@@ -28,6 +28,7 @@ enum frame_flag {
 	FRAME_LOST = 1 << 7,	    /* on purpose, on its way in; its length is 0 */
 	FRAME_BY_ROUTER = 1 << 8,   /* leaves through the host's own IP stack */
 	FRAME_MORE_FOLLOW = 1 << 9, /* it ends a full burst, and another is being built */
+	FRAME_SPRAYED = 1 << 10,    /* its UDP source port is meant to choose its path */
 };
 
 struct frame {

@@ -3,7 +3,7 @@
  */
 
 #include "wire/opcode.h"
-#include "wire/headers.h"
+#include "wire/selective.h"
 
 #define SIZE_IF(flags, flag, type) (((flags) & (flag)) != 0 ? sizeof(struct type) : 0)
 
@@ -60,5 +60,7 @@ const struct opcode_info opcode_table[256] = {
 	CONNECTED_OPERATIONS(SERVICE_UC, 0),
 	SINGLE_SENDS(SERVICE_UD, HAS_DETH),
 	[OPCODE_CNP] = {ONLY, 0, sizeof(struct cnp)},
+	[OPCODE_REPORT] = {ONLY, 0, sizeof(struct report)},
+	[OPCODE_QUERY] = {ONLY, 0, sizeof(struct query)},
 };
 /* clang-format on */

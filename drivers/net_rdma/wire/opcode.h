@@ -44,8 +44,12 @@ enum operation {
 	OP_ATOMIC_WRITE = 0x1d,
 };
 
+/* Notices: of no service, and neither requests nor responses. */
 enum {
-	OPCODE_CNP = 0x81 /* of no service, and neither a request nor a response */
+	OPCODE_CNP = 0x81,
+	/* From here on the standard leaves opcodes to manufacturers. See selective.h. */
+	OPCODE_REPORT = 0xc0,
+	OPCODE_QUERY = 0xc1,
 };
 
 /* Where a packet lies in its message. */

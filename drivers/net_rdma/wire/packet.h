@@ -70,6 +70,12 @@ packet_wants_ack(const struct packet *pkt)
 	return (pkt->bth->psn & RTE_BE32(BTH_ACK_REQUEST)) != 0;
 }
 
+static inline bool
+packet_is_notice(const struct packet *pkt)
+{
+	return (pkt->flags & (IS_REQUEST | IS_RESPONSE)) == 0;
+}
+
 /* The immediate data or the key to invalidate. */
 static inline rte_be32_t
 packet_last_word(const struct packet *pkt)
@@ -196,7 +202,8 @@ parse_roce(struct packet *pkt, uint32_t trailer_len)
 		return STAT_DROP_BAD_OPCODE;
 	pkt->pad = (pkt->bth->flags & BTH_PAD_MASK) >> BTH_PAD_SHIFT;
 	overhead += opcode.extension_len + pkt->pad;
-	if (unlikely(len < overhead || (len > overhead && (opcode.flags & HAS_PAYLOAD) == 0)))
+	if (unlikely(len < overhead || (len > overhead && (opcode.flags & HAS_PAYLOAD) == 0 &&
+					pkt->bth->opcode < OPCODE_REPORT)))
 		return STAT_DROP_BAD_LENGTH;
 
 	pkt->flags = opcode.flags;

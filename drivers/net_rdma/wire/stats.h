@@ -54,6 +54,12 @@
 	X(DIRECT_REQUESTS,		"direct_requests") \
 	X(HANDED_OVER_PKTS,		"handed_over_pkts") \
 	X(ZERO_COPY_PKTS,		"zero_copy_pkts") \
+	X(HELD_PKTS,			"held_pkts") \
+	X(KEPT_PKTS,			"kept_pkts") \
+	X(HOLD_SHORTAGES,		"hold_shortages") \
+	X(SELECTIVE_OFFERS,		"selective_offers") \
+	X(SELECTIVE_REPORTS,		"selective_reports") \
+	X(SELECTIVE_LOSSES,		"selective_losses") \
 	X(TX_SHORTAGES,			"tx_shortages") \
 	X(NEIGHBOUR_REQUESTS_SENT,	"neighbour_requests_sent") \
 	X(NEIGHBOUR_REPLIES_SENT,	"neighbour_replies_sent") \

@@ -232,20 +232,27 @@ hosts_make_pools(void)
 static void
 add_host(struct host *host)
 {
-	static const unsigned int windows[] = {2, 5, 32, 128};
+	static const unsigned int windows[] = {0, 0, 0, 2, 5, 32, 128};
+	/* Mostly none, and sometimes a peer that is not selective, or has little room, or sprays.
+	 */
+	static const char *const manners[] = {
+		"", "", "", ",selective=0", ",selective=0,hold=0", ",hold=0", ",spray=8"};
 	unsigned int window = SOAK_PICK(windows);
+	size_t used;
 	unsigned int late_ack = sim_random(2);
 	unsigned int zero_copy = sim_chance(25) ? 256 : 0;
 	unsigned int number = sim.node_count + 1;
 
 	sim.ring_size = sim_chance(25) ? 24 : 128;
 	*host = (struct host){.node = sim_add_port(1 + sim_random(2))};
-	snprintf(host->devargs, sizeof(host->devargs),
-		 "port=%u,lanes=%u,mac=02:00:00:00:00:%02x,addr=192.0.2.%u/24,"
-		 "addr=2001:db8::%u/64@100,mtu=4200,pool=%s,txd=32,zero_copy=%u,mad=0,window=%u,"
-		 "late_ack=%u",
-		 host->node->port, host->node->lanes, number, number, number,
-		 pools[host->node->index]->name, zero_copy, window, late_ack);
+	used = snprintf(host->devargs, sizeof(host->devargs),
+			"port=%u,lanes=%u,mac=02:00:00:00:00:%02x,addr=192.0.2.%u/24,"
+			"addr=2001:db8::%u/64@100,mtu=4200,pool=%s,txd=32,zero_copy=%u,mad=0,"
+			"late_ack=%u%s",
+			host->node->port, host->node->lanes, number, number, number,
+			pools[host->node->index]->name, zero_copy, late_ack, SOAK_PICK(manners));
+	if (window != 0)
+		snprintf(host->devargs + used, sizeof(host->devargs) - used, ",window=%u", window);
 	soak_tell(NULL, "host %u has rings of %u, and %s", host->node->index, sim.ring_size,
 		  host->devargs);
 	boot(host);
@@ -274,6 +281,17 @@ check_references(const struct node *node)
 	SOAK_MUST(prdma_dealloc_pd(node->pd));
 }
 
+static void
+tally_recovery(const struct node *node)
+{
+	if (node_stat(node, "held_pkts") != 0)
+		soak_count("hosts that held packets");
+	if (node_stat(node, "kept_pkts") != 0)
+		soak_count("hosts that kept responses");
+	if (node_stat(node, "selective_losses") != 0)
+		soak_count("hosts that recovered selectively");
+}
+
 void
 hosts_stop(void)
 {
@@ -281,6 +299,7 @@ hosts_stop(void)
 		if (host->outage != NULL)
 			end_outage(host);
 		check_references(host->node);
+		tally_recovery(host->node);
 	}
 	sim_stop();
 	for (unsigned int i = 0; i < SOAK_HOSTS; i++)

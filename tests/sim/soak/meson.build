@@ -2,9 +2,7 @@
 # Copyright(c) 2026 The prdma authors
 
 # The suite "soak" of the unit tests alone, on an optimised simulator.
-executable('soak', '../endpoint.c', '../network.c',
-        '../../support/alloc_faults.c', '../../support/eal.c', '../../support/eal_shortcuts.c',
-        '../../support/log.c', '../../support/sanitizers.c',
+executable('soak', simulator,
         include_directories: '../..',
         c_pch: '../../../lib/pch/intrinsics.h',
         override_options: 'optimization=2',

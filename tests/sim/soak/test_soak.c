@@ -19,6 +19,7 @@ enum {
 	MOST_STEPS = 200000,
 	MOST_TROUBLES = 16,
 	KINDS_TO_COUNT = 64,
+	LONGEST_DELAY_US = 120, /* there and back is within the QPs' timeout */
 };
 
 /* A lane takes a longer gap for a pause in polling. */
@@ -107,13 +108,16 @@ draw_faults(void)
 {
 	static const struct faults weathers[] = {
 		{0},	      {0},	    {.loss = 2},     {.duplication = 20}, {.reordering = 5},
-		{1, 3, 2, 0}, {1, 3, 2, 1}, {15, 10, 10, 0},
+		{1, 3, 2, 0}, {1, 3, 2, 1}, {15, 10, 10, 0}, {.reordering = 30},  {.loss = 5},
 	};
 
 	sim.faults = SOAK_PICK(weathers);
-	soak_tell(NULL, "%g%% of frames are lost, %g%% repeated, %g%% delayed and %g%% damaged",
-		  sim.faults.loss, sim.faults.duplication, sim.faults.reordering,
-		  sim.faults.corruption);
+	sim.faults.delay = sim_chance(25) ? MICROSECONDS(sim_random(LONGEST_DELAY_US)) : 0;
+	soak_tell(NULL,
+		  "frames take %" PRIu64
+		  " us; %g%% are lost, %g%% repeated, %g%% late and %g%% damaged",
+		  sim.faults.delay / 1000, sim.faults.loss, sim.faults.duplication,
+		  sim.faults.reordering, sim.faults.corruption);
 }
 
 /* Returns whether any is open, or yet to be. */

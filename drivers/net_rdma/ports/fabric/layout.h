@@ -32,7 +32,7 @@
 #define FABRIC_MAGIC "prdma fabric"
 
 enum {
-	FABRIC_LAYOUT = 10,
+	FABRIC_LAYOUT = 11,
 	FABRIC_TAGS = DIRECT_MEMBERS, /* a member is known by its tag, and 0 is nobody's */
 	FABRIC_LINE = 64,
 	FABRIC_PAGE = 4096,

@@ -66,7 +66,12 @@ udp_reserve(struct udp_port *udp, struct frame *frame)
 void
 udp_queue(struct udp_port *udp, const struct frame *frame)
 {
-	udp->out.frames[udp->out.count++] = *frame;
+	struct frame *queued = &udp->out.frames[udp->out.count++];
+
+	*queued = *frame;
+	queued->vlan_tci = (frame->flags & FRAME_SPRAYED) != 0 && frame->len != 0 ?
+				   rte_be_to_cpu_16(outline_of(frame).udp->src_port) :
+				   0;
 }
 
 /* Batches. */
@@ -78,12 +83,20 @@ block_of(const struct frame *frame)
 	return (rte_be_to_cpu_32(frame->dest_qpn) & QPN_MASK) / FABRIC_QPN_BLOCK;
 }
 
+/* Chooses the socket. A queued frame has no tag, so vlan_tci has the port that spraying gave it. */
+static inline uint32_t
+flow_of(const struct frame *frame)
+{
+	return block_of(frame) + frame->vlan_tci;
+}
+
 static inline bool
 goes_the_same_way(const struct frame *one, const struct frame *other)
 {
 	struct outline first = outline_of(one), second = outline_of(other);
 
-	if (block_of(one) != block_of(other) || first.header_len != second.header_len)
+	if (block_of(one) != block_of(other) || one->vlan_tci != other->vlan_tci ||
+	    first.header_len != second.header_len)
 		return false;
 	if (first.ipv4 != NULL)
 		return first.ipv4->dst_addr == second.ipv4->dst_addr &&
@@ -295,7 +308,7 @@ fail_batch(struct udp_port *udp, const struct msghdr *message, int error)
 static struct udp_sender *
 sender_for(struct udp_port *udp, const struct frame *frame)
 {
-	struct udp_sender *sender = &udp->out.senders[block_of(frame) % UDP_SENDERS];
+	struct udp_sender *sender = &udp->out.senders[flow_of(frame) % UDP_SENDERS];
 
 	if (likely(kept_fd_is_open(&sender->socket)) || udp_open_sender(udp, sender) == 0)
 		return sender;

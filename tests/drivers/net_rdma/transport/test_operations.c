@@ -196,17 +196,33 @@ Test(operations, two_qps_of_one_device_need_no_wire)
 	expect_stat(a->node, "retransmitted_pkts", 0);
 }
 
-Test(operations, traffic_allocates_nothing)
+Test(operations, traffic_allocates_only_once_and_only_if_it_fills_the_window)
 {
 	unsigned long before;
 
 	endpoints_connect(a, b);
 	before = alloc_total();
+	for (int opcode = IBV_WR_RDMA_WRITE; opcode <= IBV_WR_RDMA_READ; opcode++)
+		transfer(opcode, 30000);
+	cr_assert_eq(alloc_total(), before);
+	for (int opcode = IBV_WR_RDMA_WRITE; opcode <= IBV_WR_RDMA_READ; opcode++)
+		transfer(opcode, 300000);
+	cr_assert_eq(alloc_total(), before + 1);
+}
+
+Test(operations, what_loss_has_made_it_allocate_is_freed_when_it_is_idle)
+{
+	long before;
+
+	endpoints_connect(a, b);
+	transfer(IBV_WR_SEND, 8);
+	before = alloc_live();
 	sim.faults.loss = 2;
 	for (int opcode = IBV_WR_RDMA_WRITE; opcode <= IBV_WR_RDMA_READ; opcode++)
 		transfer(opcode, 300000);
-	cr_assert_gt(node_stat(a->node, "retransmitted_pkts"), 0);
-	cr_assert_eq(alloc_total(), before);
+	cr_assert_gt(node_stat(b->node, "kept_pkts"), 0);
+	sim_run_for(SECONDS(5));
+	cr_assert_eq(alloc_live(), before);
 }
 
 /* A view of 2 GiB that repeats one small file, except for its last period, which is its own. */

@@ -177,7 +177,7 @@ Test(pressure, two_deep_senders_share_a_small_lossy_ring_until_it_is_cut)
 		const struct node *node = stream->from->node;
 
 		cr_assert_eq(stream->received, total);
-		cr_assert_gt(node_stat(node, "rcvd_seq_err") +
+		cr_assert_gt(node_stat(node, "rcvd_seq_err") + node_stat(node, "selective_losses") +
 				     node_stat(node, "local_ack_timeout_err"),
 			     stream->from->attr.retry_cnt + 1U);
 		stream_send(stream, total + QUEUE_DEPTH);

@@ -177,16 +177,17 @@ Test(recovery, loss_halves_the_window_and_progress_widens_it_again)
 {
 	uint32_t acked = P;
 
+	script_open_with("selective=0");
 	script_connect();
 	post_op(IBV_WR_RDMA_WRITE, BUFFER_SIZE);
 	for (uint32_t window = 63; window >= 7; window /= 2) {
 		record_start();
 		ack(SYNDROME_NAK_SEQUENCE, ++acked);
-		cr_assert_eq(record_count(), RTE_MAX(window, 12U));
+		cr_assert_eq(record_count(), RTE_MAX(window, 8U));
 	}
 	record_start();
-	ack(SYNDROME_ACK, acked + 11);
-	cr_assert_eq(record_count(), 13);
+	ack(SYNDROME_ACK, acked + 7);
+	cr_assert_eq(record_count(), 9);
 }
 
 static void

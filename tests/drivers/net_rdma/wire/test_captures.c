@@ -167,7 +167,15 @@ begin(const struct conversation *talk)
 	return count;
 }
 
-Test(captures, our_responder_answers_as_soft_roce_did, .init = script_open, .fini = endpoints_stop)
+/* Soft-RoCE drops what comes early. */
+static void
+open_without_holding(void)
+{
+	script_open_with("hold=0");
+}
+
+Test(captures, our_responder_answers_as_soft_roce_did, .init = open_without_holding,
+     .fini = endpoints_stop)
 {
 	struct prdma_mr *no_rights = prdma_reg_mr(a->node->pd, a->memory, 8192, 0);
 
