@@ -37,7 +37,8 @@ trial_run(const struct trial *trial, struct loopback *loopback, enum traffic_mod
 	const struct traffic_observer observer = {count_allocations};
 	const struct traffic_spec spec = trial_spec(trial, mode);
 
-	if (loopback_run(loopback, &spec, &observer, result) < 0)
+	/* Under loss a QP copies packets, and that takes memory. */
+	if (loopback_run(loopback, &spec, trial->row->loss == 0 ? &observer : NULL, result) < 0)
 		return -1;
 	totals.messages += result->messages;
 	return 0;

@@ -42,6 +42,7 @@ enum {
 	CALLS_PER_DRIVE = 64,
 	POSTS_SENT_AT_ONCE = 2,
 	POSTS_PER_BURST = 16,
+	POSTS_PER_SYSTEM_CALL = 64, /* where frames leave by a socket */
 	POSTS_UNHELD_AFTER_DELAY = 4096,
 	LAST_POLLS = 64,
 };
@@ -72,6 +73,8 @@ struct progress {
 	atomic_int streak; /* of posts with no poll between; below 0 while none may be held */
 	_Atomic uint64_t held_since; /* 0 unless a post waits for a drive */
 	atomic_bool heard_doorbell;
+	atomic_bool streaks_are_long; /* so even the first posts of the next are held */
+	int last_of_burst;	      /* the streak at which the held posts go; constant */
 
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t *_Atomic doorbell;
 	_Atomic enum habit habit;
@@ -146,6 +149,17 @@ end_hold(struct progress *progress)
 		POKE(progress->streak, -POSTS_UNHELD_AFTER_DELAY);
 }
 
+static inline void
+end_streak(struct progress *progress)
+{
+	int streak = PEEK(progress->streak);
+
+	if (streak <= 0)
+		return;
+	POKE(progress->streaks_are_long, streak > POSTS_PER_BURST + POSTS_SENT_AT_ONCE);
+	POKE(progress->streak, 0);
+}
+
 static inline bool
 is_dozing(const struct prdma_device *dev, const struct progress *progress)
 {
@@ -198,8 +212,7 @@ progress_drive(struct prdma_device *dev)
 
 	if (is_dozing(dev, progress) && PEEK(*progress->doorbell) == DOORBELL_ARMED)
 		return false;
-	if (PEEK(progress->streak) > 0)
-		POKE(progress->streak, 0);
+	end_streak(progress);
 	drive(dev, progress);
 	return true;
 }
@@ -227,8 +240,7 @@ progress_can_wait(struct prdma_device *dev)
 	if (spared % CALLS_PER_DRIVE == 0 || PEEK(progress->held_since) != 0 ||
 	    !PEEK(progress->ticking))
 		return false;
-	if (PEEK(progress->streak) > 0)
-		POKE(progress->streak, 0);
+	end_streak(progress);
 	return true;
 }
 
@@ -236,16 +248,15 @@ void
 progress_posted(struct prdma_device *dev)
 {
 	struct progress *progress = dev->progress;
-	int streak = PEEK(progress->streak) + 1;
+	int streak = PEEK(progress->streak) + 1, last = progress->last_of_burst;
 
 	if (dev->sharing != NULL && unlikely(PEEK(dev->sharing->is_at_rest)))
 		dev->sharing->ops->end_rest(dev->sharing);
 	if (is_dozing(dev, progress))
 		return;
-	POKE(progress->streak,
-	     streak < POSTS_SENT_AT_ONCE + POSTS_PER_BURST ? streak : POSTS_SENT_AT_ONCE);
-	if (streak <= POSTS_SENT_AT_ONCE || streak >= POSTS_SENT_AT_ONCE + POSTS_PER_BURST ||
-	    !progress_expects_return(dev))
+	POKE(progress->streak, streak < last ? streak : POSTS_SENT_AT_ONCE);
+	if (streak <= (PEEK(progress->streaks_are_long) ? 0 : POSTS_SENT_AT_ONCE) ||
+	    streak >= last || !progress_expects_return(dev))
 		drive(dev, progress);
 	else if (PEEK(progress->held_since) == 0)
 		POKE(progress->held_since, services_time(dev));
@@ -506,6 +517,10 @@ progress_start(struct prdma_device *dev)
 	progress->dev = dev;
 	progress->doorbell = dev->sharing != NULL ? dev->sharing->ops->doorbell(dev->sharing) :
 						    &progress->own_doorbell;
+	progress->last_of_burst =
+		POSTS_SENT_AT_ONCE + (dev->sharing != NULL && dev->sharing->wire != NULL ?
+					      POSTS_PER_SYSTEM_CALL :
+					      POSTS_PER_BURST);
 	progress->habit = HABIT_COMPUTING;
 	progress->thread_state = THREAD_RUNNING;
 	dev->progress = progress;

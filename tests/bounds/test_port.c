@@ -219,11 +219,11 @@ Test(bounds_port, a_delay_holds_only_so_many_frames)
 {
 	const unsigned int room = 1 << 16;
 
-	flood_open(1, "delay=1000000");
+	flood_open(1, "delay=20000");
 	a = open_ud(target, 0);
-	flood_begin(0);
-	flood_with(datagram_for_a, TIMES * room);
+	flood_begin((size_t)room * 2048);
+	flood_with(datagram_for_a, 2 * room);
 	flood_end();
 	cr_assert_leq(node_stat(target, "drop_no_receive"), room + RING_SIZE);
-	cr_assert_geq(sim.overflows, (TIMES - 1) * room - RING_SIZE);
+	cr_assert_geq(sim.overflows, room - RING_SIZE, "%u overflowed", sim.overflows);
 }

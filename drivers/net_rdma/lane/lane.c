@@ -252,7 +252,13 @@ transmit(struct lane *lane)
 static __rte_noinline void
 send_late_acks(struct lane *lane)
 {
-	task_queue_move(lane->ready.next, &lane->late);
+	/* They go behind the answers, and in the same batch where each batch is dear. */
+	if ((lane->link->traits & LINK_TAKES_LONG_BURSTS) != 0) {
+		task_queue_move(&lane->ready, &lane->late);
+	} else {
+		transmit(lane);
+		task_queue_move(lane->ready.next, &lane->late);
+	}
 	transmit(lane);
 }
 
@@ -301,8 +307,9 @@ poll_locked(struct lane *lane)
 	/* First, lest a shortage that ended during a pause in polling be taken for a stall. */
 	if (unlikely(lane->link->has_backlog))
 		lane_flush(lane);
-	transmit(lane);
-	if (!task_queue_empty(&lane->late))
+	if (task_queue_empty(&lane->late))
+		transmit(lane);
+	else
 		send_late_acks(lane);
 	take_in(lane, lane->link->ops->receive(lane->link, lane->rx));
 }

@@ -157,6 +157,8 @@ add_side_lane(struct transport *transport, struct hub *hub)
 	if (side == NULL)
 		return NULL;
 	init_lane(&side->lane, transport->ports[0], transport->lane_count);
+	/* Its peers may be on other hosts, where an ACK of its own costs a system call. */
+	side->acks_late = transport->config.late_ack && transport->ports[0]->netif.router != NULL;
 	hub_add_lane(hub, &side->lane);
 	transport->side_lanes[transport->lane_count] = side;
 	transport->lane_count++;

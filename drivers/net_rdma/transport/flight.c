@@ -435,7 +435,7 @@ flight_run(struct lane *lane, struct task *task, unsigned int budget)
 	if (!path_is_ready(lane, &qp->path))
 		return requester_wait_for_next_hop(lane, qp);
 
-	if (!has_use_for_flight(qp) && qp->req.acked_psn == qp->req.fresh_psn) {
+	if (qp->req.acked_psn == qp->req.fresh_psn && !has_use_for_flight(qp)) {
 		flight->query_due = flight->released < flight->kept_until;
 		if (!selective_ask(lane, flight))
 			return TASK_NO_BUFFER;

@@ -134,9 +134,9 @@ report_keep(struct lane *lane, struct net_qp *qp, struct stored *room, const str
 {
 	struct backlog *backlog = qp->resp.backlog;
 
-	room->frame.len = opcode_table[out->opcode].extension_len + out->payload_len;
+	room->frame.len = 1 + opcode_table[out->opcode].extension_len + out->payload_len;
 	room->bytes[0] = out->opcode;
-	memcpy(room->bytes + 1, out->extension, room->frame.len);
+	memcpy(room->bytes + 1, out->extension, room->frame.len - 1);
 	lane_count(lane, STAT_KEPT_PKTS);
 	if (backlog->lacks_depth && (opcode_table[out->opcode].flags & IS_LAST) != 0) {
 		backlog->can_execute = true;
@@ -161,13 +161,13 @@ send_kept(struct lane *lane, struct backlog *backlog, uint32_t psn)
 	uint32_t extension_len;
 	struct outgoing out;
 
-	if (kept == NULL || kept->bytes[0] == 0 || !is_within_kept(backlog, psn + 1)) {
+	if (kept == NULL || kept->frame.len == 0 || !is_within_kept(backlog, psn + 1)) {
 		lane_count(lane, STAT_DROP_STALE_REQUEST);
 		return true;
 	}
 	extension_len = opcode_table[kept->bytes[0]].extension_len;
 	if (!emit_begin(lane, &qp->path, &out, kept->bytes[0], psn,
-			kept->frame.len - extension_len))
+			kept->frame.len - 1 - extension_len))
 		return false;
 	memcpy(out.extension, kept->bytes + 1, extension_len);
 	emit_end_with(lane, qp, &out, kept->bytes + 1 + extension_len);

@@ -7,7 +7,10 @@
 
 enum {
 	LEAST_ROOM = 2 * STORE_QUOTA,
-	OVERHEAD = 256, /* of a packet, at most: its headers, its record and its slots */
+	MOST_SPARE = 256,
+	/* So that the packets of a message, whose headers differ, need blocks of one size. */
+	SIZE_UNIT = 128,
+	OVERHEAD = 320, /* of a packet, at most: its headers, its record and its slots */
 };
 
 static bool
@@ -68,13 +71,46 @@ widen(struct lane *lane, struct store *store, uint32_t distance)
 }
 
 static void
+free_spare(struct lane *lane, struct store *store)
+{
+	struct stored *stored = store->spare;
+
+	store->spare = stored->next;
+	store->spare_count--;
+	give_back(lane, stored, sizeof(*stored) + stored->size);
+}
+
+static struct stored *
+find_block(struct lane *lane, struct store *store, uint32_t size)
+{
+	struct stored *stored;
+
+	size = RTE_ALIGN_CEIL(size, SIZE_UNIT);
+	while (store->spare != NULL && store->spare->size != size)
+		free_spare(lane, store);
+	stored = store->spare;
+	if (stored != NULL) {
+		store->spare = stored->next;
+		store->spare_count--;
+		return stored;
+	}
+	stored = take(lane, sizeof(*stored) + size, store->count < STORE_QUOTA);
+	if (stored != NULL)
+		stored->size = size;
+	return stored;
+}
+
+static void
 drop(struct lane *lane, struct store *store, uint32_t psn)
 {
 	struct stored **slot = &store->slots[psn & (store->room - 1)];
 
 	if (*slot == NULL)
 		return;
-	give_back(lane, *slot, sizeof(**slot) + (*slot)->size);
+	(*slot)->next = store->spare;
+	store->spare = *slot;
+	if (++store->spare_count > MOST_SPARE)
+		free_spare(lane, store);
 	*slot = NULL;
 	store->count--;
 }
@@ -88,11 +124,11 @@ store_add(struct lane *lane, struct store *store, uint32_t psn, uint32_t size)
 	if (distance >= NET_MAX_WINDOW ||
 	    (distance >= store->room && !widen(lane, store, distance)))
 		return NULL;
-	stored = take(lane, sizeof(*stored) + size, store->count < STORE_QUOTA);
+	stored = find_block(lane, store, size);
 	if (stored == NULL)
 		return NULL;
 	drop(lane, store, psn);
-	stored->size = size;
+	stored->frame.len = 0;
 	store->slots[psn & (store->room - 1)] = stored;
 	store->count++;
 	return stored;
@@ -134,7 +170,8 @@ store_capacity(const struct lane *lane, const struct store *store, uint32_t payl
 	size_t more = (limit - RTE_MIN(limit, held)) / (payload_len + OVERHEAD);
 
 	/* Some is left over for the peer's view being out of date. */
-	return RTE_MIN((store->count + more) * 15 / 16, (size_t)NET_MAX_WINDOW);
+	return RTE_MIN((store->count + store->spare_count + more) * 15 / 16,
+		       (size_t)NET_MAX_WINDOW);
 }
 
 void
@@ -149,6 +186,8 @@ void
 store_clear(struct lane *lane, struct store *store)
 {
 	store_drop_before(lane, store, store->first + store->room);
+	while (store->spare != NULL)
+		free_spare(lane, store);
 	give_back(lane, store->slots, slots_size(store->room));
 	*store = (struct store){0};
 }

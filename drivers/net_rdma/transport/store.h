@@ -18,14 +18,17 @@ enum {
 };
 
 struct stored {
-	uint32_t size;	    /* of the bytes */
-	struct frame frame; /* as it came; a kept response uses only the length */
+	struct stored *next; /* while it is spare */
+	uint32_t size;	     /* of the bytes */
+	struct frame frame;  /* as it came; a kept response uses only the length */
 	uint8_t bytes[];
 };
 
 /* It is empty when zeroed. */
 struct store {
 	struct stored **slots;
+	struct stored *spare; /* the most recent first, which is the likeliest to be in a cache */
+	uint32_t spare_count;
 	uint32_t room;
 	uint32_t first; /* no packet is before this PSN */
 	uint32_t count;
