@@ -4,7 +4,7 @@
 
 /*
  * One RDMA WRITE that works and one that does not, on a QP that is connected to itself.
- * doc/programming.md walks through it.
+ * doc/guides/programming.md walks through it.
  *
  *     hello --no-huge --no-pci --vdev net_ring0
  */

@@ -13,7 +13,8 @@
 /**
  * @mainpage
  *
- * prdma is poll-mode RDMA on DPDK, and doc/programming.md is the tutorial. prdma.h includes all of:
+ * prdma is poll-mode RDMA on DPDK, and doc/guides/programming.md is the tutorial. prdma.h includes
+ * all of:
  *
  * | header           | has                                                        |
  * |------------------|------------------------------------------------------------|

@@ -7,8 +7,8 @@
 
 /**
  * @file
- * prdma inside an application that has its own ports, queues and main loop. doc/embedding.md is
- * the guide.
+ * prdma inside an application that has its own ports, queues and main loop. doc/guides/embedding.md
+ * is the guide.
  *
  * Configure the port, and make the device with "embed=1". prdma then touches none of the port's
  * queues, and each lane is driven in one of three ways:

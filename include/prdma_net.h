@@ -22,7 +22,8 @@ extern "C" {
  * that local fabric instead, and works whether or not the process has started the EAL.
  *
  * @param devargs
- *   Such as "port=0000:03:00.0,addr=192.0.2.1/24,mtu=4200,lanes=2". doc/devargs.md has the keys.
+ *   Such as "port=0000:03:00.0,addr=192.0.2.1/24,mtu=4200,lanes=2". doc/reference/devargs.md has
+ * the keys.
  */
 PRDMA_API struct prdma_device *prdma_net_create(const char *devargs);
 

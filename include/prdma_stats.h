@@ -8,7 +8,7 @@
 /**
  * @file
  * Counters: a set for the device, one for each port, one for each QP, and those that sum over a
- * group of QPs. doc/counters.md says what each counts.
+ * group of QPs. doc/reference/counters.md says what each counts.
  *
  * A set is cached for its lifespan, 10 ms by default. No total ever falls, even if the PMD's own
  * statistics are reset.

@@ -24,7 +24,8 @@ struct prdma_link_status {
 	uint8_t mac[6];
 	uint32_t mtu;
 	uint32_t megabits; /**< 0 if unknown. */
-	/** What prdma uses of the PMD, as in "isolated,rss,tx-checksum". doc/mlx5.md has all. */
+	/** What prdma uses of the PMD, as in "isolated,rss,tx-checksum". doc/guides/mlx5.md has
+	 * all. */
 	char features[128];
 };
 
@@ -98,7 +99,8 @@ PRDMA_API int prdma_query_lane(struct prdma_device *dev, unsigned int lane,
 
 /** How a QP is doing, in words and in figures. */
 struct prdma_qp_status {
-	/** One word, such as "idle", "failed" or "rnr_wait". doc/troubleshooting.md has all. */
+	/** One word, such as "idle", "failed" or "rnr_wait". doc/guides/troubleshooting.md has all.
+	 */
 	char condition[PRDMA_NAME_SIZE];
 	uint32_t troubled; /**< 1 if the condition needs attention. */
 

@@ -5,7 +5,8 @@
 #ifndef APPS_BENCH_ROWS_H
 #define APPS_BENCH_ROWS_H
 
-/* What prdma-bench measures. doc/performance.md has the methods, and compare/rows.py the targets.
+/* What prdma-bench measures. doc/reference/performance.md has the methods, and compare/rows.py the
+ * targets.
  */
 
 #include <rte_cycles.h>

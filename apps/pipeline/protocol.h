@@ -6,7 +6,7 @@
 #define PIPELINE_PROTOCOL_H
 
 /*
- * What the pipeline and the collector say to each other. doc/embedding.md draws it.
+ * What the pipeline and the collector say to each other. doc/guides/embedding.md draws it.
  *
  * A position counts the bytes of all the records of a connection, and a record starts at its
  * position modulo the ring's size. The memory goes on for MAX_RECORD bytes past that size, so that

@@ -308,7 +308,8 @@ refuse_unknown(const char *name)
 		if (strncmp(keys[i].name, name, shared) == 0 &&
 		    (shared > 1 || strncmp(keys[i].name, "max_", 4) != 0))
 			used += snprintf(alike + used, sizeof(alike) - used, "%s, ", keys[i].name);
-	return REFUSE(EINVAL, "devargs: unknown key \"%.32s\": try %s%sone from doc/devargs.md",
+	return REFUSE(EINVAL,
+		      "devargs: unknown key \"%.32s\": try %s%sone from doc/reference/devargs.md",
 		      name, alike, used != 0 ? "or " : "");
 }
 

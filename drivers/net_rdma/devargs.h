@@ -5,7 +5,7 @@
 #ifndef NET_RDMA_DEVARGS_H
 #define NET_RDMA_DEVARGS_H
 
-/* A device's settings, as read from its devargs. doc/devargs.md describes each. */
+/* A device's settings, as read from its devargs. doc/reference/devargs.md describes each. */
 
 #include "ports/port.h"
 

@@ -6,8 +6,8 @@
 #define PRDMA_TELEMETRY_CLIENT_H
 
 /*
- * Finding telemetry sockets, and asking them. doc/telemetry.md has the protocol. The prdma command
- * links this too, so it uses nothing of the library or of DPDK.
+ * Finding telemetry sockets, and asking them. doc/reference/telemetry.md has the protocol. The
+ * prdma command links this too, so it uses nothing of the library or of DPDK.
  */
 
 #include <stdbool.h>

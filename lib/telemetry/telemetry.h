@@ -6,8 +6,8 @@
 #define PRDMA_TELEMETRY_H
 
 /*
- * The /prdma/ commands, which doc/telemetry.md describes. They know no socket: each turns a request
- * into a JSON object, of a shape and size that DPDK's telemetry library carries whole.
+ * The /prdma/ commands, which doc/reference/telemetry.md describes. They know no socket: each turns
+ * a request into a JSON object, of a shape and size that DPDK's telemetry library carries whole.
  */
 
 #include <jansson.h>

@@ -7,7 +7,7 @@
 
 /*
  * Ten times what a table or a queue holds, under a memory cap, beside a connection that must carry
- * on. doc/limits.md lists the bounds.
+ * on. doc/reference/limits.md lists the bounds.
  */
 
 #include "drivers/net_rdma/frames.h"

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""The compatibility promise of doc/installing.md, against the files in baseline/."""
+"""The compatibility promise of doc/guides/installing.md, against the files in baseline/."""
 
 import subprocess
 import sys
@@ -15,7 +15,7 @@ ABI = HERE / "baseline/libprdma.abi"
 INTERFACE = HERE / "baseline/interface"
 UPDATE = '"./dev test install --update"'
 PREAMBLE = f"# What later releases must keep. {UPDATE} writes this file.\n"
-ADVICE = f"Undo that; or if doc/installing.md allows it, run {UPDATE}"
+ADVICE = f"Undo that; or if doc/guides/installing.md allows it, run {UPDATE}"
 
 
 def dump_abi(copy, file):

@@ -104,7 +104,7 @@ def a_run_becomes_tables_and_charts() -> None:
     result["rows"].append({"name": "sweep-loss", "unit": "Gb/s",
                            "curves": {"WRITE": points, "lossless": points}})
     Path("run.json").write_text(json.dumps(result))
-    before = Path(shutil.copy(HERE / "../../doc/performance.md", ".")).read_text()
+    before = Path(shutil.copy(HERE / "../../doc/reference/performance.md", ".")).read_text()
     done = run(compare("--from=run.json", "--write-doc", "--doc=."))
     expect(r"^copy-icrc-4096 +[\d.,]+ ns .*x as fast \(.*>=1.5x +(met|MISSED)$", done.stdout)
     expect("left as they were, for lack of rows: ring, .*parts", done.stderr)

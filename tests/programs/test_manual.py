@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""The manual against the tree: its links, names, C and commands. doc/testing.md has the rules."""
+"""The manual against the tree: its links, names, C and commands. doc/internals/testing.md has the rules."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import HERE, PATIENCE, case, main, run, serial_case, skip, tool
 
 TOP = HERE.parent.parent
-PAGES = [TOP / "README.md", TOP / "CHANGELOG.md", *sorted(TOP.glob("doc/*.md"))]
+PAGES = [TOP / "README.md", TOP / "CHANGELOG.md", *sorted(TOP.glob("doc/*/*.md"))]
 FENCED = re.compile(r"^```(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
 
 # Sources that other cases build and run, the toy driver among the unit tests.

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""Measures prdma beside the floor, UCX and Soft-RoCE. doc/performance.md has the method."""
+"""Measures prdma beside the floor, UCX and Soft-RoCE. doc/reference/performance.md has the method."""
 
 import argparse
 import json
@@ -25,7 +25,7 @@ import tables
 from figures import Failure, Json, Unavailable, skipped
 from rows import NAMES, SECTIONS, SWEEPS
 
-DOC = Path(__file__).resolve().parents[3] / "doc"
+DOC = Path(__file__).resolve().parents[3] / "doc/reference"
 TOLERABLE_PERCENT = 10
 MEASURERS = {**dict.fromkeys(("run", "host", "sweep", "process"), measure.host_rows),
              "udp": measure.udp_rows, "guest": measure.guest_rows}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""What the benchmark compares, and the targets. doc/performance.md has the method."""
+"""What the benchmark compares, and the targets. doc/reference/performance.md has the method."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -178,7 +178,7 @@ BETWEEN_HOSTS = [
           work="allreduce", figure=name) for name, size in (("8", "8 B"), ("1m", "1 MiB"))),
 ]
 
-# Each section is a table of doc/performance.md.
+# Each section is a table of doc/reference/performance.md.
 SECTIONS = {
     "ring": beside_the_floor(""),
     "memif": beside_the_floor("memif-"),

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""A run as text for the terminal, and as the tables of doc/performance.md."""
+"""A run as text for the terminal, and as the tables of doc/reference/performance.md."""
 
 import math
 

@@ -5,7 +5,7 @@
 #ifndef NET_RDMA_PORTS_CONFIG_H
 #define NET_RDMA_PORTS_CONFIG_H
 
-/* A port's settings. doc/devargs.md describes each, and its kind checks them. */
+/* A port's settings. doc/reference/devargs.md describes each, and its kind checks them. */
 
 #include <rte_mempool.h>
 

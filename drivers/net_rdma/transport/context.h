@@ -49,7 +49,7 @@ enum direct_use {
 	DIRECT_OFF,
 };
 
-/* doc/devargs.md describes each. */
+/* doc/reference/devargs.md describes each. */
 struct transport_config {
 	uint32_t icrc;	 /* enum icrc_policy */
 	uint32_t direct; /* enum direct_use */

@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* The responder's half of selective recovery, which doc/selective.md specifies. */
+/* The responder's half of selective recovery, which doc/internals/selective.md specifies. */
 
 #include "transport/backlog.h"
 #include "transport/emit.h"

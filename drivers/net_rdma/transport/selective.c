@@ -2,7 +2,7 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* The requester's half of selective recovery, which doc/selective.md specifies. */
+/* The requester's half of selective recovery, which doc/internals/selective.md specifies. */
 
 #include "wire/selective.h"
 #include "transport/emit.h"

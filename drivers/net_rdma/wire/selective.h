@@ -5,7 +5,7 @@
 #ifndef NET_RDMA_WIRE_SELECTIVE_H
 #define NET_RDMA_WIRE_SELECTIVE_H
 
-/* The packets of selective recovery, which doc/selective.md specifies. */
+/* The packets of selective recovery, which doc/internals/selective.md specifies. */
 
 #include "wire/packet.h"
 

@@ -7,7 +7,7 @@
 
 /*
  * What is counted. Each lane has its own copy, changed under its lock. Where Soft-RoCE or mlx5
- * counts the same thing, the name is theirs. doc/counters.md says what each one means.
+ * counts the same thing, the name is theirs. doc/reference/counters.md says what each one means.
  */
 
 #include <stdint.h>

@@ -84,7 +84,7 @@ Test(net_device, each_bad_devarg_gets_one_line_with_cause_and_remedy)
 		 "none of the port's subnets"},
 		{GOOD ",icrc=off", EINVAL, "give check, ignore or absent"},
 		{GOOD ",max_mcast_grp=0", EINVAL, "from 1 to 65536"},
-		{GOOD ",vlan=7", EINVAL, "try one from doc/devargs.md"},
+		{GOOD ",vlan=7", EINVAL, "try one from doc/reference/devargs.md"},
 		{GOOD ",max_qps=7", EINVAL, "try max_qp, max_qp_wr, max_qp_rd_atom, or one"},
 		{GOOD ",arp=1", EINVAL, "give on, watch or off"},
 		{GOOD ",isolate=on", ENOSYS, "cannot isolate it"},
@@ -305,7 +305,7 @@ Test(net_device, the_only_partition_is_the_default)
 Test(net_device, the_manual_explains_every_counter)
 {
 	static char manual[16384];
-	FILE *file = fopen(TEST_DATA_DIR "/../../doc/counters.md", "r");
+	FILE *file = fopen(TEST_DATA_DIR "/../../doc/reference/counters.md", "r");
 	struct prdma_stat stats[128];
 	struct prdma_device *dev = sim_add_node(1, "")->dev;
 	int count = prdma_query_port_stats(dev, 1, stats, RTE_DIM(stats));

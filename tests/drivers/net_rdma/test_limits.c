@@ -2,7 +2,8 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* The limits of doc/devargs.md, and what is left when memory runs out or a program leaks. */
+/* The limits of doc/reference/devargs.md, and what is left when memory runs out or a program leaks.
+ */
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -220,7 +220,7 @@ Test(cm_events, telemetry_follows_an_id_through_its_life)
 Test(cm_events, the_manual_explains_every_counter)
 {
 	static char manual[16384];
-	FILE *file = fopen(TEST_DATA_DIR "/../../doc/connecting.md", "r");
+	FILE *file = fopen(TEST_DATA_DIR "/../../doc/reference/connecting.md", "r");
 	struct prdma_stat stats[32];
 	int count = prdma_query_cm_stats(client.end.node->dev, stats, RTE_DIM(stats));
 

@@ -289,7 +289,7 @@ Test(mad_pools, a_pool_must_be_larger_than_the_receive_queue)
 Test(mad_pools, the_manual_explains_every_counter, .init = mads_open)
 {
 	static char manual[32768];
-	FILE *file = fopen(TEST_DATA_DIR "/../../doc/management.md", "r");
+	FILE *file = fopen(TEST_DATA_DIR "/../../doc/reference/management.md", "r");
 	struct prdma_stat stats[64];
 	int count = prdma_query_mad_stats(near->dev, 1, stats, RTE_DIM(stats));
 

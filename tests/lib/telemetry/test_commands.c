@@ -16,7 +16,7 @@ TestSuite(telemetry, .init = pair_connect, .fini = endpoints_stop, .timeout = 60
 Test(telemetry, every_command_fits_dpdks_limits_and_is_in_the_manual)
 {
 	static char manual[16384];
-	FILE *file = fopen(TEST_DATA_DIR "/../../doc/telemetry.md", "r");
+	FILE *file = fopen(TEST_DATA_DIR "/../../doc/reference/telemetry.md", "r");
 
 	cr_assert(file != NULL && fread(manual, 1, sizeof(manual) - 1, file) != 0);
 	fclose(file);
