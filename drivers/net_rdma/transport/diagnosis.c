@@ -131,7 +131,7 @@ advise_on_mtu(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
 	enum icrc_policy icrc = lane_state(qp->lane)->icrc;
-	uint32_t theirs = qp->watch.odd_payload;
+	uint32_t theirs = qp->odd_payload;
 	char remedy[160];
 
 	if (icrc == ICRC_ABSENT && rte_is_power_of_2(theirs - ICRC_LEN))
@@ -156,7 +156,7 @@ has_failed(const struct subject *subject)
 	if (qp->cause[0] == '\0')
 		return false;
 	find(subject, failure_advice[qp->failure], "%s", qp->cause);
-	if (qp->reliable && qp->watch.odd_payload != 0)
+	if (qp->reliable && qp->odd_payload != 0)
 		advise_on_mtu(subject);
 	return true;
 }
@@ -193,7 +193,7 @@ static bool
 is_dropping(const struct subject *subject)
 {
 	const struct net_qp *qp = subject->qp;
-	bool wrong_mtu = qp->last_drop == STAT_DROP_INVALID_REQUEST && qp->watch.odd_payload != 0;
+	bool wrong_mtu = qp->last_drop == STAT_DROP_INVALID_REQUEST && qp->odd_payload != 0;
 	const struct drop_cause *cause = &refill_drop_causes[qp->last_drop];
 	char detail[PRDMA_CAUSE_SIZE] = "";
 
@@ -355,40 +355,40 @@ has_no_receive(const struct subject *subject)
 static bool
 lost_lately(const struct subject *subject)
 {
-	uint64_t lost_at = subject->qp->watch.lost_at;
+	const struct sequence_faults *faults = subject->qp->watch.faults;
 
-	return lost_at != 0 && since(subject, lost_at) <= LOSS_REMEMBERED;
+	return faults != NULL && faults->lost_at != 0 &&
+	       since(subject, faults->lost_at) <= LOSS_REMEMBERED;
 }
 
 static bool
 has_restarted_peer(const struct subject *subject)
 {
-	const struct sequence_watch *watch = &subject->qp->watch;
+	const struct sequence_faults *faults = subject->qp->watch.faults;
 
 	return subject->qp->reliable && lost_lately(subject) &&
 	       find(subject, ADVICE_FOR_RESTART,
 		    "%s started %sat PSN %u when PSN %u was due (peer_restarts), so %u of its "
-		    "packets "
-		    "passed for %s and were dropped",
-		    subject->peer.text, subject->qp->resp.msn != 0 ? "again " : "", watch->lost_psn,
-		    watch->rc.stuck_psn, watch->lost_packets,
-		    psn_distance(watch->lost_psn, watch->rc.stuck_psn) < 0 ? "duplicates" :
-									     "later ones");
+		    "packets passed for %s and were dropped",
+		    subject->peer.text, subject->qp->resp.msn != 0 ? "again " : "",
+		    faults->lost_psn, faults->rc.stuck_psn, faults->lost_packets,
+		    psn_distance(faults->lost_psn, faults->rc.stuck_psn) < 0 ? "duplicates" :
+									       "later ones");
 }
 
 static bool
 is_losing(const struct subject *subject)
 {
-	const struct sequence_watch *watch = &subject->qp->watch;
+	const struct sequence_faults *faults = subject->qp->watch.faults;
 
 	return !subject->qp->reliable && lost_lately(subject) &&
 	       find(subject, ADVICE_FOR_GAP,
 		    "it has missed %" PRIu64 " of the packets from %s (missed_pkts); the last gap, "
 		    "of %u at PSN %u, %s",
-		    subject->status->packets_missed, subject->peer.text, watch->lost_packets,
-		    watch->lost_psn,
-		    watch->uc.gap_broke_message ? "broke a message, which was dropped" :
-						  "took whole messages");
+		    subject->status->packets_missed, subject->peer.text, faults->lost_packets,
+		    faults->lost_psn,
+		    faults->uc.gap_broke_message ? "broke a message, which was dropped" :
+						   "took whole messages");
 }
 
 static bool

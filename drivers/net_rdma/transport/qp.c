@@ -66,7 +66,8 @@ init_roles(struct net_qp *qp)
 	};
 	set_first_window(qp);
 	qp->resp = (struct responder){.task.run = reply_run};
-	memset(&qp->watch, 0, sizeof(qp->watch));
+	sequence_forget(&qp->watch);
+	qp->odd_payload = 0;
 	pace_init(&qp->pace);
 }
 

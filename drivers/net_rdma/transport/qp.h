@@ -128,12 +128,9 @@ struct responder {
 	unsigned int access;
 	uint16_t in_message; /* IS_SEND or IS_WRITE between a FIRST and a LAST; else 0 */
 	uint8_t min_rnr_timer;
-	uint8_t state;	       /* enum responder_state */
-	bool established;      /* a request has come */
-	bool is_selective;     /* the peer has offered that, and gets reports in place of NAKs */
-	uint32_t srq_num;      /* that an XRC message is for */
-	uint32_t received;     /* bytes of the message */
-	struct ibv_sge target; /* of a WRITE, from its RETH */
+	uint8_t state;	   /* enum responder_state */
+	bool established;  /* a request has come */
+	bool is_selective; /* the peer has offered that, and gets reports in place of NAKs */
 
 	/* The ACK or NAK that follows the replies. Each new one replaces the last. */
 	bool ack_owed;
@@ -141,10 +138,18 @@ struct responder {
 	uint32_t nak_psn;
 	uint32_t ack_psn; /* of the last packet of a SEND or WRITE that was executed */
 
+	uint16_t max_dest_rd_atomic;
+	uint16_t reply_room; /* in "replies" */
+
+	uint32_t srq_num;  /* that an XRC message is for */
+	uint32_t received; /* bytes of the message */
+	union {
+		struct ibv_sge target;	    /* of a WRITE, from its RETH */
+		struct rte_mbuf *last_mbuf; /* of a SEND, in the chain from first_mbuf */
+	};
+
 	/* A ring in which each new reply replaces the oldest. The indices run free. */
 	struct reply *replies;
-	uint32_t reply_room;
-	uint32_t max_dest_rd_atomic;
 	uint64_t accepted;
 	uint64_t serving; /* none before this one is owed */
 	uint64_t unresolved_since;
@@ -183,8 +188,11 @@ struct net_qp {
 	uint8_t mtu_shift;
 	uint8_t receives; /* enum prdma_receives; constant */
 	bool is_placed;
-	bool is_shared; /* see shadow.h */
-	bool overran;	/* a CQ had no room for its completion, and "cause" says which */
+	bool is_shared;	      /* see shadow.h */
+	bool overran;	      /* a CQ had no room for its completion, and "cause" says which */
+	uint8_t failure;      /* enum ibv_wc_status: the kind of "cause" */
+	uint16_t last_drop;   /* enum net_stat */
+	uint32_t odd_payload; /* if the last refusal was for the path MTU, its packet's; or 0 */
 	uint64_t heard_at;
 
 	struct path path;
@@ -200,19 +208,15 @@ struct net_qp {
 	/* Only ever prefetched, since they may be long gone. */
 	const struct net_qp *follower;
 	const void *follower_slot;
-	alignas(RTE_CACHE_LINE_SIZE) uint64_t stats[QP_STAT_COUNT];
-
-	/* With PRDMA_RECEIVES_MBUFS, the ends of the chain of a SEND that has yet to complete. */
+	/* With PRDMA_RECEIVES_MBUFS, the chain of a SEND that has yet to complete. */
 	struct rte_mbuf *first_mbuf;
-	struct rte_mbuf *last_mbuf;
+	uint64_t dropped_at;
+	const char *cause; /* empty while it has not failed */
+	char *cause_room;  /* few QPs ever need it, so it comes with the first failure */
+	alignas(RTE_CACHE_LINE_SIZE) uint64_t stats[QP_STAT_COUNT];
 
 	struct pace pace;
 	struct sequence_watch watch;
-	uint64_t dropped_at;
-	enum net_stat last_drop;
-	enum ibv_wc_status failure; /* the kind of "cause" */
-	const char *cause;	    /* empty while it has not failed */
-	char *cause_room;	    /* few QPs ever need it, so it comes with the first failure */
 };
 
 static inline struct net_qp *

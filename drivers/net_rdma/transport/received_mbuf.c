@@ -115,11 +115,11 @@ received_mbuf_append(struct lane *lane, struct net_qp *qp, const struct packet *
 	if (qp->first_mbuf == NULL) {
 		qp->first_mbuf = mbuf;
 	} else {
-		qp->last_mbuf->next = mbuf;
+		qp->resp.last_mbuf->next = mbuf;
 		qp->first_mbuf->nb_segs++;
 		qp->first_mbuf->pkt_len += mbuf->data_len;
 	}
-	qp->last_mbuf = mbuf;
+	qp->resp.last_mbuf = mbuf;
 	return true;
 }
 

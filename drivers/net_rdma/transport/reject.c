@@ -52,7 +52,7 @@ reject(struct net_qp *qp, const struct packet *pkt, enum rejection rejection, co
 	vsnprintf(text + used, sizeof(text) - used, format, args);
 	va_end(args);
 
-	qp->watch.odd_payload = rejection == REJECT_WRONG_MTU ? RTE_MAX(pkt->payload_len, 1U) : 0;
+	qp->odd_payload = rejection == REJECT_WRONG_MTU ? RTE_MAX(pkt->payload_len, 1U) : 0;
 	qp_count(qp, STAT_PATH_MTU_ERR, rejection == REJECT_WRONG_MTU);
 	if (consequence->receive_status != IBV_WC_SUCCESS)
 		qp_fail_receive(qp, consequence->receive_status);

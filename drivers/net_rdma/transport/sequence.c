@@ -3,6 +3,7 @@
  */
 
 #include "transport/sequence.h"
+#include "base/mem.h"
 #include "transport/qp.h"
 
 enum {
@@ -39,6 +40,24 @@ digest_of(const struct net_qp *qp, const struct packet *pkt)
 }
 
 void
+sequence_forget(struct sequence_watch *watch)
+{
+	prdma_mem_free(watch->faults);
+	*watch = (struct sequence_watch){0};
+}
+
+/* NULL if there is no memory for them. */
+static struct sequence_faults *
+faults_of(struct net_qp *qp)
+{
+	if (qp->watch.faults == NULL)
+		qp->watch.faults =
+			prdma_mem_alloc("a QP's record of gaps and restarts",
+					sizeof(*qp->watch.faults), PRDMA_OUTSIDE_EAL_HEAP);
+	return qp->watch.faults;
+}
+
+void
 sequence_begin(struct net_qp *qp, const struct packet *pkt)
 {
 	struct sequence_watch *watch = &qp->watch;
@@ -53,10 +72,8 @@ sequence_begin(struct net_qp *qp, const struct packet *pkt)
 		qp->resp.expected_psn = pkt->psn;
 	watch->first_psn = qp->resp.expected_psn;
 	if (qp->reliable && pkt->psn == watch->first_psn &&
-	    (pkt->flags & (IS_SEND | IS_WRITE)) != 0) {
-		watch->rc.first_digest = digest_of(qp, pkt);
-		watch->rc.has_digest = true;
-	}
+	    (pkt->flags & (IS_SEND | IS_WRITE)) != 0)
+		watch->first_digest = digest_of(qp, pkt);
 }
 
 /* Each PSN is a packet one way or the other, so with fewer than there are PSNs none came twice. */
@@ -71,7 +88,7 @@ static bool
 is_restart(const struct net_qp *qp, const struct packet *pkt)
 {
 	const struct sequence_watch *watch = &qp->watch;
-	const struct duplicate_run *run = &watch->rc.run;
+	const struct duplicate_run *run = &watch->faults->rc.run;
 	uint32_t behind = (run->expected_psn - run->first_psn) & PSN_MASK;
 	uint32_t executed = (run->expected_psn - watch->first_psn) & PSN_MASK;
 	bool too_deep = behind > WIDEST_WINDOW && qp->resp.accepted == 0;
@@ -88,25 +105,25 @@ is_restart(const struct net_qp *qp, const struct packet *pkt)
 		return true;
 	if (run->packets > 1 || may_have_wrapped(qp))
 		return false;
-	return (watch->rc.has_digest && digest_of(qp, pkt) != watch->rc.first_digest) ||
+	return (watch->first_digest != 0 && digest_of(qp, pkt) != watch->first_digest) ||
 	       (qp->resp.msn >= MANY_ACKS && run->began_at - watch->began_at >= LONGEST_TIMEOUT);
 }
 
 void
 sequence_note_stray(struct net_qp *qp, const struct packet *pkt)
 {
-	struct sequence_watch *watch = &qp->watch;
-	struct duplicate_run *run = &watch->rc.run;
 	uint32_t expected = qp->resp.expected_psn;
 	uint64_t now = qp->lane->now;
+	struct sequence_faults *faults;
+	struct duplicate_run *run;
 	bool stuck;
 
-	/* Other processes execute some of these QPs' requests, so we see only part of the stream.
-	 */
-	if (qp->direct != NULL || qp_is_served_by_others(qp))
+	/* Other processes execute some of their requests, so we see only part of the stream. */
+	if (qp->direct != NULL || qp_is_served_by_others(qp) || (faults = faults_of(qp)) == NULL)
 		return;
+	run = &faults->rc.run;
 	if (run->packets == 0 || run->expected_psn != expected ||
-	    psn_distance(pkt->psn, run->last_psn) <= 0 || pkt->psn == watch->first_psn)
+	    psn_distance(pkt->psn, run->last_psn) <= 0 || pkt->psn == qp->watch.first_psn)
 		*run = (struct duplicate_run){now, now, expected, pkt->psn};
 	run->acks_ignored += now / ACK_PERIOD != run->last_at / ACK_PERIOD;
 	run->last_at = now;
@@ -114,19 +131,19 @@ sequence_note_stray(struct net_qp *qp, const struct packet *pkt)
 	run->packets++;
 
 	/* A sender that has restarted may retry too, which is no second restart. */
-	stuck = watch->lost_at != 0 && watch->rc.stuck_psn == expected &&
-		(run->began_at <= watch->lost_at || now - watch->lost_at < RETRIES_OVER);
+	stuck = faults->lost_at != 0 && faults->rc.stuck_psn == expected &&
+		(run->began_at <= faults->lost_at || now - faults->lost_at < RETRIES_OVER);
 	if (stuck) {
-		watch->lost_packets = RTE_MAX(watch->lost_packets, run->packets);
+		faults->lost_packets = RTE_MAX(faults->lost_packets, run->packets);
 	} else if (is_restart(qp, pkt)) {
 		qp_count(qp, STAT_PEER_RESTARTS, 1);
-		watch->rc.stuck_psn = expected;
-		watch->lost_psn = run->first_psn;
-		watch->lost_packets = run->packets;
+		faults->rc.stuck_psn = expected;
+		faults->lost_psn = run->first_psn;
+		faults->lost_packets = run->packets;
 	} else {
 		return;
 	}
-	watch->lost_at = now;
+	faults->lost_at = now;
 	drop_log_qp(qp, STAT_PEER_RESTARTS);
 }
 
@@ -134,29 +151,31 @@ sequence_note_stray(struct net_qp *qp, const struct packet *pkt)
 static bool
 count_gap(struct net_qp *qp, const struct packet *pkt)
 {
-	struct sequence_watch *watch = &qp->watch;
+	struct sequence_faults unkept = {0}, *faults = faults_of(qp);
 	uint32_t from = qp->resp.expected_psn;
 	int32_t gap = psn_distance(pkt->psn, from);
 	uint64_t now = qp->lane->now;
 
+	if (faults == NULL)
+		faults = &unkept;
 	/* A late packet has taken the sequence back over PSNs that had come already. */
-	if (watch->uc.went_back_at != 0 && now - watch->uc.went_back_at < LONGEST_REORDERING &&
-	    psn_distance(watch->uc.furthest_psn, from) > 0) {
-		from = watch->uc.furthest_psn;
+	if (faults->uc.went_back_at != 0 && now - faults->uc.went_back_at < LONGEST_REORDERING &&
+	    psn_distance(faults->uc.furthest_psn, from) > 0) {
+		from = faults->uc.furthest_psn;
 	} else if (gap < 0 && gap >= -DEEPEST_REORDERING) {
-		watch->uc.furthest_psn = from;
-		watch->uc.went_back_at = now;
+		faults->uc.furthest_psn = from;
+		faults->uc.went_back_at = now;
 	}
 	gap = psn_distance(pkt->psn, from);
 	/* A sender that starts again loses nothing on UC, even if its first PSN now lies ahead. */
-	if (gap <= 0 || (gap > WIDEST_WINDOW && pkt->psn == watch->first_psn))
+	if (gap <= 0 || (gap > WIDEST_WINDOW && pkt->psn == qp->watch.first_psn))
 		return false;
 	qp_count(qp, STAT_MISSED_PKTS, gap);
 	drop_log_qp(qp, STAT_MISSED_PKTS);
-	watch->lost_at = now;
-	watch->lost_psn = from;
-	watch->lost_packets = gap;
-	watch->uc.gap_broke_message = qp->resp.in_message != 0 || (pkt->flags & IS_FIRST) == 0;
+	faults->lost_at = now;
+	faults->lost_psn = from;
+	faults->lost_packets = gap;
+	faults->uc.gap_broke_message = qp->resp.in_message != 0 || (pkt->flags & IS_FIRST) == 0;
 	return true;
 }
 

@@ -29,14 +29,11 @@ struct duplicate_run {
 	uint32_t acks_ignored; /* periods in which it went on, though each duplicate is ACKed */
 };
 
-struct sequence_watch {
-	uint64_t began_at;	 /* when the first request came; 0 until then */
-	uint64_t packets_before; /* that the QP had moved by then */
-	uint64_t lost_at;	 /* of the last gap, or the last packet after a restart; or 0 */
-	uint32_t first_psn;
+/* Few QPs ever need it, so it comes with the first request that is out of place. */
+struct sequence_faults {
+	uint64_t lost_at;      /* of the last gap, or the last packet after a restart; or 0 */
 	uint32_t lost_psn;     /* where that gap or restart began */
 	uint32_t lost_packets; /* in it */
-	uint32_t odd_payload;  /* if the last refusal was for the path MTU, its packet's; or 0 */
 	union {
 		struct {
 			uint64_t went_back_at;
@@ -45,12 +42,21 @@ struct sequence_watch {
 		} uc;
 		struct {
 			struct duplicate_run run;
-			uint32_t first_digest;
 			uint32_t stuck_psn; /* that was expected at the restart */
-			bool has_digest;
 		} rc;
 	};
 };
+
+struct sequence_watch {
+	uint64_t began_at;	 /* when the first request came; 0 until then */
+	uint64_t packets_before; /* that the QP had moved by then */
+	uint32_t first_psn;
+	uint32_t first_digest;		/* on RC; 0 for none */
+	struct sequence_faults *faults; /* or NULL */
+};
+
+/* Frees what it holds, and leaves it as it was before the first request. */
+void sequence_forget(struct sequence_watch *watch);
 
 __rte_cold void sequence_begin(struct net_qp *qp, const struct packet *pkt);
 
