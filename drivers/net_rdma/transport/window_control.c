@@ -13,8 +13,8 @@ enum {
 	/* One packet in so many may be lost, and the path still be merely noisy. */
 	NOISE = 12,
 	LEAST_COUNTED = 256,
-	/* After so many, the path has more room than small steps would find soon. */
-	MOST_CALM_ROUNDS = 24,
+	/* From so many to twice as many, it dares more and more beyond what has been carried. */
+	CALM_ROUNDS = 8,
 	ROUNDS_OF_SHARING = 4,
 };
 
@@ -43,7 +43,7 @@ window_control_forgive(struct window_control *control, uint64_t now)
 {
 	control->window = RTE_MAX(control->window, control->start);
 	control->cut_at = now;
-	if (control->phase == WINDOW_STEADY && control->window == control->start)
+	if (control->phase == WINDOW_STEADY && !control->has_met_queue)
 		control->phase = WINDOW_SEARCHING;
 }
 
@@ -146,12 +146,13 @@ widen(struct window_control *control)
 
 	if (++control->calm_rounds < ROUNDS_OF_SHARING && window < control->start)
 		return;
-	if (control->calm_rounds == MOST_CALM_ROUNDS)
-		control->phase = WINDOW_SEARCHING;
 	if (control->phase == WINDOW_SEARCHING) {
 		window = RTE_MIN(2 * window, 4 * enough(control));
 	} else {
-		window = RTE_MIN(window + control->step, enough(control));
+		uint32_t calm = RTE_MIN(RTE_MAX(control->calm_rounds, (uint32_t)CALM_ROUNDS),
+					2U * CALM_ROUNDS);
+
+		window = RTE_MIN(window + control->step, enough(control) * calm / CALM_ROUNDS);
 		control->step = RTE_MIN(2 * control->step, window);
 	}
 	control->window = RTE_MIN(RTE_MAX(control->window, window), control->most);
@@ -164,6 +165,7 @@ decide(struct window_control *control, uint32_t carried, uint64_t now)
 	bool has_queue = shows_queue(control, control->round.closing_trip);
 	uint32_t most = control->window - control->window / 4;
 
+	control->has_met_queue |= has_queue;
 	if (has_queue && control->round.is_limited)
 		control->pipe -= control->pipe / 4;
 	control->pipe = RTE_MAX(control->pipe, carried);
@@ -188,12 +190,17 @@ decide(struct window_control *control, uint32_t carried, uint64_t now)
 static void
 watch_search(struct window_control *control, uint32_t trip, uint64_t now)
 {
-	if (shows_room(control, trip))
+	if (shows_room(control, trip)) {
 		control->queue_since = 0;
-	else if (control->queue_since == 0)
+	} else if (control->queue_since == 0) {
 		control->queue_since = now;
-	else if (now - control->queue_since > control->shortest / 16)
-		back_off(control, RTE_MAX(control->window / 2, control->start), now);
+	} else if (now - control->queue_since > control->shortest / 16) {
+		uint32_t window =
+			RTE_MIN(control->window / 2, RTE_MAX(enough(control), control->window / 4));
+
+		control->has_met_queue = true;
+		back_off(control, RTE_MAX(window, control->start), now);
+	}
 }
 
 static void

@@ -37,6 +37,7 @@ struct window_control {
 	uint32_t credit; /* delivered since it last grew by one */
 	uint32_t rounds;
 	enum window_phase phase;
+	bool has_met_queue;
 	uint32_t last_trip;
 	uint32_t spread;      /* of the trips, by reordering; its owner keeps it */
 	uint32_t calm_rounds; /* in a row: limited, and with no queue */
