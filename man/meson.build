@@ -5,8 +5,12 @@ install_man(configure_file(input: 'prdma.7.in', output: 'prdma.7',
         configuration: {'VERSION': meson.project_version()}))
 
 # The manual, which these pages and some messages refer to.
-install_subdir('../doc', exclude_files: 'Doxyfile',
-        install_dir: get_option('datadir') / 'doc/prdma',
+doxygen = find_program('doxygen', native: true, required: get_option('api_reference'))
+custom_target('manual', input: 'manual.py', output: 'prdma', depfile: 'manual.d',
+        command: [find_program('python3'), '-B', '@INPUT@', '@OUTPUT@', '@DEPFILE@',
+                doxygen.found() ? doxygen : []],
+        install: true,
+        install_dir: get_option('datadir') / 'doc',
         install_tag: 'doc')
 
 if meson.is_cross_build()

@@ -60,6 +60,9 @@ def packages(home):
     version = output_of("dpkg-deb", "--field", debs[-1], "Version")
     assert output_of(*copy.prdma("-V")) == f"prdma {version}", "debian/changelog is out of date"
     expect(r"\blibrte-mempool-ring\d+\b", output_of("dpkg-deb", "--field", debs[1], "Depends"))
+    for deb in debs[:-1]:
+        assert "share/doc/prdma/" not in output_of("dpkg-deb", "--contents", deb), \
+            "one package must hold the whole manual, or some links need another"
     return copy
 
 
