@@ -6,6 +6,9 @@
  * Memory that a peer has from a file in memory, or from System V, we can map too, and then copy
  * with no system call. The peer takes no part: /proc says what it has mapped.
  *
+ * A region is mapped once copies to it have cost about a millisecond (more above 4 MiB), or at the
+ * start of a stream if it has up to 128 MiB.
+ *
  * This runs within a post, so its calls go straight to the kernel, where none is a cancellation
  * point, and none meets a hook that is meant for the program.
  */
