@@ -2,7 +2,12 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* Creating and destroying objects among many, and as the baseline among few. */
+/*
+ * Creating and destroying objects among many, and as the baseline among few.
+ *
+ * The same few more are created and destroyed again and again. Destroying an old one would also pay
+ * for fetching it from memory.
+ */
 
 #include <stdlib.h>
 

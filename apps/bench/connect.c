@@ -2,7 +2,12 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* Rounds of connecting and disconnecting, which must leave nothing behind after time-wait. */
+/*
+ * Rounds of connecting and disconnecting, which must leave nothing behind after time-wait.
+ *
+ * In a round, each side creates an id and a QP, the two exchange REQ, REP, RTU, DREQ and DREP, and
+ * each destroys them. One lcore polls both devices, so the figure is the work of both ends.
+ */
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,12 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* The cycles of the TSC that a packet costs each side. The figure is the greater. */
+/*
+ * The cycles of the TSC that a packet costs each side. The figure is the greater.
+ *
+ * A side's cycles are those of all its polls, posts and checks, ACKs included, over the data
+ * packets.
+ */
 
 #include <stdatomic.h>
 

@@ -2,7 +2,12 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* How streams add up over lanes: two, and as the baseline one. */
+/*
+ * How streams add up over lanes: two, and as the baseline one.
+ *
+ * The two lcores share the devices, their tables and their pools, but no queue. For the baseline,
+ * the second lcore is idle.
+ */
 
 #include "bench/rows.h"
 #include "common/lcore_pair.h"

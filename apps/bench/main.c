@@ -40,7 +40,7 @@ print_help(void)
 {
 	printf("Usage: %s [OPTION]... [ROW]...\n"
 	       "Measures the native API in one process, on the first two CPUs that it may use.\n"
-	       "\"./dev bench\" runs this and the other programs, and judges the figures.\n\n"
+	       "\"./dev bench\" runs this and the other programs, and compares them.\n\n"
 	       "  --pairs N       how often prdma and its baseline each run (default 7)\n"
 	       "  --seconds S     how long each of those runs lasts (default 0.15)\n"
 	       "  --ours-only     leave out the baseline, as when profiling\n"

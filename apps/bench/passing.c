@@ -2,7 +2,13 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* What foreign traffic pays to pass an embedded lane of a forwarding loop. */
+/*
+ * What foreign traffic pays to pass an embedded lane of a forwarding loop.
+ *
+ * The bare loop reads no packet, so the whole cost of fetching each mbuf and its headers from the
+ * caches counts as prdma's. Packets fresh from a NIC are further away, for whichever code reads
+ * them first. The row fails unless every packet is still there, unchanged and in order.
+ */
 
 #include <arpa/inet.h>
 #include <stdio.h>

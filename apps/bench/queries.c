@@ -2,7 +2,18 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* What telemetry queries cost a stream. */
+/*
+ * What telemetry queries cost a stream.
+ *
+ * Two runs differ by far more than that cost, so the stream is its own baseline. It is cut into
+ * slices, and every other one starts with a query. A round's ratio is the rate over all its slices
+ * to the rate over the quiet ones. On two CPUs, the asking and answering threads take their time
+ * from the sending lcore, which is part of the cost.
+ *
+ * This does not see a cost that outlasts its slice, nor that of waking the asking thread, which
+ * wakes for quiet slices too. Listings of more QPs cost more. If the confidence interval that
+ * compare.py prints is too wide, raise --pairs or --seconds.
+ */
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -4,7 +4,8 @@
 
 /*
  * What a pipeline's ways of receiving cost, each beside the ordinary calls. One lcore runs both
- * ends of an RC stream in turns, so each end's time can be told apart.
+ * ends of an RC stream in turns, so each end's time can be told apart. The frames and the buffers
+ * are in that lcore's cache, so the copy that an mbuf saves is at its cheapest here.
  */
 
 #include <stdio.h>

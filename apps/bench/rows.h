@@ -5,9 +5,7 @@
 #ifndef APPS_BENCH_ROWS_H
 #define APPS_BENCH_ROWS_H
 
-/* What prdma-bench measures. doc/reference/performance.md has the methods, and compare/rows.py the
- * targets.
- */
+/* What prdma-bench measures. compare/rows.py gives each row its title and its table. */
 
 #include <rte_cycles.h>
 

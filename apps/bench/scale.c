@@ -2,7 +2,16 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* What many connections cost, beside few. */
+/*
+ * What many connections cost, beside few.
+ *
+ * The two sides of each ratio have devices of their own, so that their tables differ too. Among
+ * many active QPs every WRITE has an ACK of its own, while among few one ACK serves several. The
+ * QPs are posted to in one order, which lets a lane fetch the next ahead.
+ *
+ * A QP's memory is what the connections add to the EAL's heap and to the process's private pages.
+ * They have queues of depth 0 and a READ depth of 1.
+ */
 
 #include <inttypes.h>
 #include <malloc.h>

@@ -5,7 +5,10 @@
 /*
  * The cycles that a packet costs a sender that is alone, without a copy and with one. Behind its
  * port is a sink which, like a NIC, costs the CPU no pass over the payload: it only acknowledges
- * frames and frees them.
+ * frames and frees them. It reads payloads only in the warm-up, to check them and their ICRCs.
+ *
+ * Part of the gain from a cold source is that the sum prefetches a later packet's payload, which
+ * the copy does not.
  */
 
 #include <stdio.h>

@@ -2,7 +2,13 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-/* One connection beside the floor, and under loss. */
+/*
+ * One connection beside the floor, and under loss.
+ *
+ * Under loss, each run has new QPs, and its goodput counts completed messages up to the end of the
+ * last. The lossless runs take turns with them on the same devices, which therefore time their
+ * round trips and may probe, as a lane does for a while after a loss.
+ */
 
 #include "bench/rows.h"
 #include "common/counters.h"

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,6 +15,8 @@ from harness import (CPUS, HERE, case, expect, expect_refusal, lack, main, prdma
                      serial_case, skip)
 
 QUICK = ["--pairs", "1", "--seconds", "0.01"]
+TOP = HERE.parent.parent
+PAGE = "doc/reference/performance.md"
 
 
 def bench(*options: str) -> list[str]:
@@ -22,7 +25,44 @@ def bench(*options: str) -> list[str]:
 
 def compare(*options: str) -> list[str]:
     build = Path(bench()[0]).parents[1]
-    return [str(HERE / "../../apps/bench/compare/compare.py"), f"--build={build}", *options]
+    return [str(TOP / "apps/bench/compare/compare.py"), f"--build={build}", *options]
+
+
+def tables_of(page: Path) -> dict[str, list[str]]:
+    """The lines of each block that the benchmark writes."""
+    return {name: block.strip().splitlines() for name, block in
+            re.findall(r"<!-- bench: (\w+) -->(.*?)<!-- end -->", page.read_text(), re.DOTALL)}
+
+
+def sections() -> dict:
+    sys.path.append(str(TOP / "apps/bench/compare"))
+    from rows import SECTIONS
+    return SECTIONS
+
+
+def copy_pages() -> None:
+    Path(PAGE).parent.mkdir(parents=True)
+    shutil.copy(TOP / PAGE, PAGE)
+    Path("README.md").write_text("<!-- bench: headline -->\n<!-- end -->\n")
+
+
+def check_headlines(top: Path) -> None:
+    def words(cell: str) -> list[str]:
+        """Without the tail's percentiles, the drops and the range."""
+        return re.split(r"(?: / \S+)+|, \S+ drops| \(.*\)", cell)
+
+    page = [["".join(words(cell)) for cell in line.strip("| ").split(" | ")[1:]]
+            for lines in tables_of(top / PAGE).values() for line in lines]
+    headlines = tables_of(top / "README.md")["headline"][2:]
+    assert len(headlines) == 8, "the README lacks figures: run ./dev bench --write-doc"
+    for line in headlines:
+        assert line.strip("| ").split(" | ")[1:] in page, f"{PAGE} does not have {line}"
+
+
+def check_ratio(row: dict) -> None:
+    """Of a single pair. More is better, for a time too."""
+    ours, other = row["ours"]["median"], row["baseline"]["median"]
+    assert row["ratio"]["median"] == (other / ours if row["unit"] == "us" else ours / other) > 0
 
 
 def samples_of(*options: str) -> dict:
@@ -96,7 +136,6 @@ def a_run_becomes_tables_and_charts() -> None:
     cycles, _, kernel = result["rows"]
     ratios = sorted(b / a for a, b in zip(kernel["ours"]["samples"], kernel["baseline"]["samples"]))
     assert [kernel["ratio"][key] for key in ("min", "median", "max")] == ratios
-    assert kernel["verdict"] == ("met" if ratios[1] >= 1.5 else "MISSED")
 
     # 100 Gb/s is 2.99 million frames of 4096 B a second, which is one lcore at this cost.
     cycles["ours"]["details"]["sender"] = result["setting"]["tsc_hz"] / 2.992e6
@@ -104,17 +143,65 @@ def a_run_becomes_tables_and_charts() -> None:
     result["rows"].append({"name": "sweep-loss", "unit": "Gb/s",
                            "curves": {"WRITE": points, "lossless": points}})
     Path("run.json").write_text(json.dumps(result))
-    before = Path(shutil.copy(HERE / "../../doc/reference/performance.md", ".")).read_text()
-    done = run(compare("--from=run.json", "--write-doc", "--doc=."))
-    expect(r"^copy-icrc-4096 +[\d.,]+ ns .*x as fast \(.*>=1.5x +(met|MISSED)$", done.stdout)
+    copy_pages()
+    before = Path(PAGE).read_text()
+    done = run(compare("--from=run.json", "--write-doc", "--top=."))
+    expect(r"^copy-icrc-4096 +[\d.,]+ ns .*x as fast \([\d.]+-[\d.]+\)$", done.stdout)
     expect("left as they were, for lack of rows: ring, .*parts", done.stderr)
-    after = Path("performance.md").read_text()
+    after = Path(PAGE).read_text()
     expect(r"^\| 4096 B \| sender \| [\d,]+ \| 1.0 \| 4.0 \|$", after)
     assert before.split("<!-- bench: cycles")[0] == after.split("<!-- bench: cycles")[0]
-    assert len(ElementTree.parse("sweep-loss.svg").findall("{*}circle")) == 4
+    assert len(ElementTree.parse("doc/reference/sweep-loss.svg").findall("{*}circle")) == 4
 
     expect_refusal(compare("speed"), 'no row matches "speed"')
-    expect_refusal(compare("--from=performance.md"), "is not what --json prints")
+    expect_refusal(compare("--from=README.md"), "is not what --json prints")
+
+
+def write_run(path: str, rows: list[dict]) -> None:
+    setting = dict.fromkeys(("cpus", "cpu", "linux", "dpdk", "icrc"), "any")
+    Path(path).write_text(json.dumps({
+        "setting": setting | {"tsc_hz": 1e9, "others_cpu_percent": 0}, "seconds": 1, "rows": rows}))
+
+
+def made_up(name: str, value: float) -> dict:
+    details = {"p99": 2e3, "drops": 1e3, "WRITE": value, "READ": value}
+    side = {"median": value, "min": value, "max": value, "details": details, "interval95": None}
+    return {"name": name, "unit": "us", "ours": side, "baseline": side, "ratio": side}
+
+
+@case
+def every_row_of_several_runs_lands_in_a_table() -> None:
+    names = [row.name for rows in sections().values() for row in rows]
+    values = {name: 100 + index for index, name in enumerate(names)}
+    write_run("first.json", [made_up(name, 999 if name == "udp-write" else values[name])
+                             for name in names if name != "reg-mr-1g"])
+    write_run("second.json", [made_up("udp-write", values["udp-write"]),
+                              *({"name": name, "skipped": "why"}
+                                for name in ("reg-mr-1g", "udp-read"))])
+    copy_pages()
+    done = run(compare("--from", "first.json", "second.json", "--write-doc", "--top=."))
+    expect("not measured: reg-mr-1g$", done.stderr)
+    tables = tables_of(Path(PAGE))
+    assert tables.keys() == {"setting", *sections()}
+    for section, rows in sections().items():
+        for row in rows:
+            figure = "not measured" if row.name == "reg-mr-1g" else values[row.name]
+            assert any(line.startswith(f"| {row.title} |") and f"| {figure}" in line
+                       for line in tables[section]), row.name
+    check_headlines(Path())
+
+
+@case
+def the_readme_agrees_with_the_page() -> None:
+    assert not [name for name, lines in tables_of(TOP / PAGE).items() if not lines], \
+        "tables are empty: run ./dev bench --write-doc"
+    check_headlines(TOP)
+
+
+@case
+def every_simulated_path_has_a_row() -> None:
+    cases = re.findall(r"^PATH\((\w+)", (TOP / "tests/sim/paths/test_paths.c").read_text(), re.M)
+    assert sorted(cases) == sorted(row.work for row in sections()["simulated"])
 
 
 @serial_case
@@ -126,40 +213,39 @@ def measures_our_own_programs_on_one_host() -> None:
         "asleep-one-cpu", "asleep-two-cpus", "threads-asleep-2", "local-spinning-2",
         "local-spinning-16"]
     for row in compared:
-        assert row["ratio"]["median"] == row["ours"]["median"] / row["baseline"]["median"] > 0
+        check_ratio(row)
     for side in compared[0]["ours"], compared[0]["baseline"]:
         assert side["median"] <= side["details"]["p99"] <= side["details"]["p99.9"]
     # The counts of threads take turns with the same runs of one thread.
     assert compared[-1]["baseline"] == compared[-2]["baseline"]
     assert compared[-1]["ours"] != compared[-2]["ours"]
-    assert wakes["verdict"] == ("met" if wakes["ours"]["median"] == 0 else "MISSED")
+    assert wakes["unit"] == "/s" and "ratio" not in wakes
 
     Path("run.json").write_text(done.stdout)
-    for table, count in ("host", 6), ("process", 0):
+    for table, count in ("threads", 5), ("process", 1), ("host", 0):
         chosen = json.loads(run(compare("--json", "--from=run.json", table)).stdout)
         assert len(chosen["rows"]) == count
 
 
 @serial_case
 def measures_between_two_hosts() -> None:
-    names = ["udp-write-small-buffer", "udp-asleep"]
+    names = ["udp-write-small-buffer", "udp-asleep", "path-udp-drop"]
     rows = json.loads(run(compare("--json", *QUICK, *names)).stdout)["rows"]
     assert [row["name"] for row in rows] == names
     for row in rows:
         if "skipped" in row:
             skip(row["skipped"])
-        assert row["ratio"]["median"] == row["ours"]["median"] / row["baseline"]["median"] > 0
+        check_ratio(row)
     assert "drops" in rows[0]["ours"]["details"]
 
 
 @serial_case
-def measures_what_the_targets_leave_out() -> None:
+def measures_processes_queues_and_setting_up() -> None:
     names = ["all-to-all-16", "reg-mr-4k", "dereg-mr-4k", "connect-by-hand", "connect-by-cm"]
     rows = json.loads(run(compare("--json", *QUICK, *names)).stdout)["rows"]
     assert [row["name"] for row in rows] == names
     for row in rows:
-        assert row["ratio"]["median"] == row["ours"]["median"] / row["baseline"]["median"] > 0
-        assert row["verdict"] == ""
+        check_ratio(row)
 
     queues = json.loads(run(compare("--json", "--ours-only", *QUICK, "ud-*", "srq-*")).stdout)
     assert [row["ours"]["median"] > 0 for row in queues["rows"]] == [True] * 8

@@ -224,7 +224,7 @@ def the_benchmark_reads_the_stock_programs():
     latency, opening, _, resident = json.loads(output)["rows"]
     ours, ucx = latency["ours"], latency["baseline"]
     assert 0 < ours["median"] <= ours["details"]["p99"] <= ours["details"]["p99.9"]
-    assert latency["ratio"]["median"] == ours["median"] / ucx["median"]
+    assert latency["ratio"]["median"] == ucx["median"] / ours["median"]
     assert opening["ours"]["median"] > 0 and resident["ours"]["median"] > 0
 
 

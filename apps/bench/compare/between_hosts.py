@@ -25,6 +25,8 @@ NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 class TwoHosts(Host):
     server_address = ADDRESSES[SERVER]
     interface = "veth0"
+    # The veth's address is the first GID.
+    perftest_options = ["-x", "0"]
 
     def __init__(self, build: Path, stack: ExitStack) -> None:
         super().__init__(build)
@@ -76,6 +78,7 @@ class TwoHosts(Host):
         return super().run_client([*self.enter(CLIENT), *NO_CAPABILITIES, *client])
 
     def socket_drops(self) -> int:
+        """Overflows at both hosts' UDP sockets so far. A batch counts once."""
         total = 0
         for pid in self.pids:
             names, values = (line.split() for line in

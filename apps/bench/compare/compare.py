@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""Measures prdma beside the floor, UCX and Soft-RoCE. doc/reference/performance.md has the method."""
+"""Measures prdma beside raw frames, UCX, TCP and Soft-RoCE: see doc/reference/performance.md."""
 
 import argparse
 import json
@@ -21,14 +21,17 @@ from pathlib import Path
 
 import charts
 import measure
+import paths
 import tables
 from figures import Failure, Json, Unavailable, skipped
 from rows import NAMES, SECTIONS, SWEEPS
 
-DOC = Path(__file__).resolve().parents[3] / "doc/reference"
+TOP = Path(__file__).resolve().parents[3]
 TOLERABLE_PERCENT = 10
-MEASURERS = {**dict.fromkeys(("run", "host", "sweep", "process"), measure.host_rows),
-             "udp": measure.udp_rows, "guest": measure.guest_rows}
+MEASURERS = {**dict.fromkeys(("run", "host", "sizes", "applications", "threads", "process"),
+                             measure.host_rows),
+             "udp": measure.udp_rows, "paths": paths.impaired_rows,
+             "simulated": paths.simulated_rows, "guest": measure.guest_rows}
 
 
 def names_matching(pattern: str) -> list[str]:
@@ -41,7 +44,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench", description=__doc__, usage="%(prog)s [OPTION...] [ROW...]",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="The exit status reports bad data, but not a missed target. The rows are:\n\n" +
+        epilog="It fails if data arrives damaged, and never for being slow. The rows are:\n\n" +
         textwrap.indent(textwrap.fill(" ".join(NAMES), 76, break_on_hyphens=False), "  "))
     parser.add_argument("patterns", nargs="*", metavar="ROW",
                         help="a row, a pattern such as '*-loss-*', or one of the tables "
@@ -54,11 +57,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.15, metavar="S",
                         help="of a run of the native API; the others follow (0.15)")
     parser.add_argument("--ours-only", action="store_true", help="leave out what is beside prdma")
-    parser.add_argument("--from", type=Path, dest="source", metavar="FILE",
-                        help="take the JSON of an earlier run, and measure nothing")
+    parser.add_argument("--from", type=Path, dest="sources", metavar="FILE", nargs="+",
+                        action="extend", help="measure nothing, and take the JSON of earlier "
+                        "runs; a later file's rows replace an earlier one's")
     parser.add_argument("--write-doc", action="store_true",
-                        help="put the tables into performance.md, and the charts beside it")
-    parser.add_argument("--doc", type=Path, default=DOC, metavar="DIR", help="where that is (doc/)")
+                        help="write the tables and charts of performance.md, and the README's")
+    parser.add_argument("--top", type=Path, default=TOP, metavar="DIR",
+                        help="the source tree that has those pages (this one)")
     options = parser.parse_intermixed_args()
     if options.pairs is not None and not 1 <= options.pairs <= 1000:
         raise Failure("--pairs must be from 1 to 1000")
@@ -128,55 +133,73 @@ def run_rows(options: argparse.Namespace, names: list[str], scratch: Path) -> Js
             "seconds": round(seconds), "rows": results}
 
 
-def write_doc(run: Json, directory: Path) -> None:
-    page = directory / "performance.md"
-    text = page.read_text()
+def find_block(page: Path, name: str) -> re.Match[str]:
+    place = re.search(rf"<!-- bench: {name} -->\n(.*?)<!-- end -->", page.read_text(), re.DOTALL)
+    if place is None:
+        raise Failure(f"{page} lacks <!-- bench: {name} --> and <!-- end -->")
+    return place
+
+
+def write_block(page: Path, name: str, block: str) -> None:
+    place = find_block(page, name)
+    page.write_text(f"{place.string[:place.start(1)]}\n{block}\n{place.string[place.end(1):]}")
+
+
+def write_doc(run: Json, top: Path) -> None:
+    page = top / "doc/reference/performance.md"
     blocks = tables.markdown(run)
     for name, block in blocks.items():
-        place = re.search(rf"<!-- bench: {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
-        if place is None:
-            raise Failure(f"{page} lacks <!-- bench: {name} --> and <!-- end -->")
-        text = f"{text[:place.start(1)]}\n{block}\n{text[place.end(1):]}"
-    page.write_text(text)
+        write_block(page, name, block)
     results = {result["name"]: result for result in run["rows"]}
     for sweep in SWEEPS:
         if sweep.name in results:
-            (directory / f"{sweep.name}.svg").write_text(charts.draw(sweep, results[sweep.name]))
+            page.with_name(f"{sweep.name}.svg").write_text(charts.draw(sweep, results[sweep.name]))
+    write_block(top / "README.md", "headline",
+                tables.headline_table(lambda section: find_block(page, section)[1]))
     left = [name for name in SECTIONS if name not in blocks]
     left += [sweep.name for sweep in SWEEPS if sweep.name not in results]
     if left:
         print(f"bench: left as they were, for lack of rows: {', '.join(left)}", file=sys.stderr)
+    if absent := [name for name, result in results.items() if "skipped" in result]:
+        print(f"bench: {tables.ABSENT}: {', '.join(absent)}", file=sys.stderr)
 
 
-def read_run(path: Path) -> Json:
-    try:
-        run: Json = json.loads(path.read_text())
-        for result in run["rows"]:
-            tables.text(result)
-    except (ValueError, LookupError, TypeError):
-        raise Failure(f"{path} is not what --json prints") from None
-    return run
+def read_runs(sources: list[Path], names: list[str]) -> Json:
+    """As one run, with those of the rows that it has. A skipped row replaces no other."""
+    setting, seconds, disturbance, results = dict[str, object](), 0, 0, dict[str, Json]()
+    for source in sources:
+        try:
+            run = json.loads(source.read_text())
+            setting |= run["setting"]
+            seconds += run["seconds"]
+            disturbance = max(disturbance, run["setting"]["others_cpu_percent"])
+            for result in run["rows"]:
+                tables.text(result)
+                if "skipped" not in result or result["name"] not in results:
+                    results[result["name"]] = result
+        except (ValueError, LookupError, TypeError):
+            raise Failure(f"{source} is not what --json prints") from None
+    return {"setting": setting | {"others_cpu_percent": disturbance}, "seconds": seconds,
+            "rows": [results[name] for name in names if name in results]}
 
 
 def main() -> None:
     options = parse_options()
     names = [name for name in NAMES
              if any(name in names_matching(pattern) for pattern in options.patterns or ["*"])]
-    run = read_run(options.source) if options.source else None
+    run = read_runs(options.sources, names) if options.sources else None
     if not options.json:
         print(tables.HEADING.rstrip(), flush=True)
     if run is None:
         with tempfile.TemporaryDirectory(prefix="prdma-bench-") as scratch:
             os.environ["RUNTIME_DIRECTORY"] = scratch
             run = run_rows(options, names, Path(scratch))
-    else:
-        run["rows"] = [result for result in run["rows"] if result["name"] in names]
-        if not options.json:
-            print(*map(tables.text, run["rows"]), sep="\n")
+    elif not options.json:
+        print(*map(tables.text, run["rows"]), sep="\n")
     if options.json:
         print(json.dumps(run, indent=1))
     if options.write_doc:
-        write_doc(run, options.doc)
+        write_doc(run, options.top)
 
 
 if __name__ == "__main__":

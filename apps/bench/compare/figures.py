@@ -46,33 +46,17 @@ def median_interval(values: list[float]) -> list[float] | None:
     return interval
 
 
-def verdict(row: Row, figure: float) -> str:
-    def reaches(target: float | None) -> bool:
-        return target is not None and (
-            figure <= target if row.scale.less_is_better else figure >= target)
-
-    if reaches(row.aim):
-        return "aim met"
-    if row.must is None:
-        return "" if row.aim is None else "short of aim"
-    return "met" if reaches(row.must) else "MISSED"
-
-
 def skipped(row: Row, reason: Unavailable) -> Json:
     return {"name": row.name, "skipped": str(reason)}
 
 
-def judge(row: Row, unit: str, ours: list[Sample], baseline: list[Sample]) -> Json:
+def measured(row: Row, unit: str, ours: list[Sample], baseline: list[Sample]) -> Json:
     if row.figure:
         ours, baseline = ([{"value": sample[row.figure]} for sample in samples]
                           for samples in (ours, baseline))
-    result: Json = {"name": row.name, "unit": unit, "must": row.must, "aim": row.aim,
-                    "ours": summary(ours), "verdict": ""}
+    result: Json = {"name": row.name, "unit": unit, "ours": summary(ours)}
     if baseline:
-        ratios = [row.scale.of(a["value"], b["value"]) for a, b in zip(ours, baseline)]
+        ratios = [row.scale.of(a[row.compared], b[row.compared]) for a, b in zip(ours, baseline)]
         result |= {"against": row.against, "baseline": summary(baseline),
-                   "ratio": {**spread(ratios), "interval95": median_interval(ratios)},
-                   "verdict": verdict(row, statistics.median(ratios))}
-    elif not row.against:
-        result["verdict"] = verdict(row, result["ours"]["median"])
+                   "ratio": {**spread(ratios), "interval95": median_interval(ratios)}}
     return result

@@ -38,6 +38,7 @@ def tcp_listens(port: int) -> str:
 class Host:
     address = server_address = "127.0.0.1"
     interface = "lo"
+    perftest_options: list[str] = []
 
     def __init__(self, build: Path) -> None:
         allowed = sorted(os.sched_getaffinity(0))[:2]
@@ -45,6 +46,9 @@ class Host:
         self.both_cpus = f"{self.client_cpu},{self.server_cpu}"
         self.prdma = str(build / "apps/prdma")
         self.launcher = [self.prdma, "run", "--fabric", f"bench-{os.getpid()}", "--"]
+
+    def launcher_with(self, options: list[str], devargs: str) -> list[str]:
+        return [*self.launcher[:-1], *options, *["--devargs", devargs] * bool(devargs), "--"]
 
     def need(self, program: str, package: str) -> None:
         if shutil.which(program) is None:
@@ -85,7 +89,10 @@ class Host:
 
 
 class Guest:
-    """Debian's kernel under QEMU, with a shell on its serial port and no network."""
+    """Debian's kernel under QEMU, with a shell on its serial port and no network.
+
+    Soft-RoCE uses its own loopback, which passes no network stack. Both stacks sum with tables.
+    """
 
     address = "192.0.2.1"
     server_address = "127.0.0.1"

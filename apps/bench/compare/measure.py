@@ -15,10 +15,10 @@ import between_hosts
 import programs
 import qemu
 import valkey
-from figures import Contender, Json, Sample, Unavailable, judge, skipped, spread
+from figures import Contender, Json, Sample, Unavailable, measured, skipped, spread
 from machines import PATIENCE_SECONDS, Guest, Host, output_of
-from rows import (CMA, DEVICE_MEMORY, IPERF, NATIVE, OURS, RXE, SHARED_FILE, SHM, SOCKETS, TCP,
-                  UCX_CMA, UCX_PUT, UCX_SHM, UCX_TCP, UDP_SETTINGS, Row, Sweep)
+from rows import (CMA, DEVICE_MEMORY, IPERF, LATE_ACK, NATIVE, OURS, RXE, SHARED_FILE, SHM, SOCKETS,
+                  TCP, UCX_CMA, UCX_PUT, UCX_SHM, UCX_TCP, UDP_SETTINGS, Row, Sweep)
 
 NATIVE_PAIRS = 7
 PAIRS = 5
@@ -76,11 +76,11 @@ def native_rows(bench: Bench, rows: list[Row]) -> Iterator[Json]:
         if row.name == "allocations":
             if bench.allocations["messages"] == 0:
                 bench.native("write-rate", 1, bench.seconds, "--ours-only")
-            yield judge(row, "calls", [bench.allocations], [])
+            yield measured(row, "calls", [bench.allocations], [])
             continue
         line = bench.native(row.name, bench.pairs or NATIVE_PAIRS, bench.seconds,
                             *["--ours-only"] * bench.ours_only)
-        yield judge(row, line["unit"], line["ours"], line["baseline"])
+        yield measured(row, line["unit"], line["ours"], line["baseline"])
 
 
 def take_turns(bench: Bench, rows: list[Row], unit: str, make: Callable[[str], Contender],
@@ -96,10 +96,11 @@ def take_turns(bench: Bench, rows: list[Row], unit: str, make: Callable[[str], C
             bench.tell(f"round {turn + 1}: {name}")
             samples[name].append(contender())
     for row in rows:
-        yield judge(row, unit, samples[row.ours], samples.get(row.against, []))
+        yield measured(row, unit, samples[row.ours], samples.get(row.against, []))
 
 
 def idle_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    """Opening includes loading the engine and making the fabric. Memory includes what is shared."""
     columns = {"open-device": ("ms", 1e3), "idle-cpu": ("%", 100),
                "idle-resident": ("MiB", 1 / 1024), "idle-wakes": ("/s", 1)}
     argv = ["taskset", "-c", host.both_cpus, *host.launcher,
@@ -109,7 +110,7 @@ def idle_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
             for _ in range(bench.pairs or PAIRS)]
     for row in rows:
         unit, factor = columns[row.name]
-        yield judge(row, unit, [{"value": run[row.name] * factor} for run in runs], [])
+        yield measured(row, unit, [{"value": run[row.name] * factor} for run in runs], [])
 
 
 def allocator_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
@@ -123,7 +124,7 @@ def allocator_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
         for _ in range(bench.pairs or PAIRS):
             ours.append({"value": float(output_of([*host.launcher, *argv]))})
             alone.append({"value": float(output_of(argv))})
-        yield judge(row, "M/s", ours, alone)
+        yield measured(row, "M/s", ours, alone)
 
 
 def figures_of(argv: list[str], keys: Iterable[str] = ("value",)) -> Contender:
@@ -153,6 +154,7 @@ def asleep_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
 
 
 def thread_rows(bench: Bench, host: Host, rows: list[Row]) -> Iterator[Json]:
+    """The threads' peer makes no calls. Both processes may use both CPUs."""
     kind, waiting = rows[0].work.split("-")
     argv = plain(bench, host.both_cpus, host.launcher, "threads",
                  *["--one-process"] * (kind == "local"), *["--asleep"] * (waiting == "asleep"))
@@ -180,6 +182,7 @@ def perftest_contender(bench: Bench, host: Host, work: programs.Work, name: str)
     if name in ours:
         return programs.tuned(work, [programs.perftest(host, ours[name], host.launcher, [])],
                               seconds, guess)
+    # UCX_CMA is tag_bw, whose receiver calls process_vm_readv(). Put and get map the peer's buffer.
     # With "sm", UCX has the kernel copy a long message, which is not always the quicker way.
     choices = {UCX_TCP: ["tcp"], UCX_SHM: ["sm", "posix"] if work.unit == "Gb/s" else ["sm"],
                UCX_CMA: ["sm"], UCX_PUT: ["sm"]}
@@ -292,7 +295,6 @@ def udp_work_rows(bench: Bench, hosts: between_hosts.TwoHosts, rows: list[Row]) 
             [*hosts.launcher * (name == OURS), program, str(seconds)]), ("8", "1m")), FEW_PAIRS)
 
     work = programs.WORKS[kind]
-    launcher = [*hosts.launcher[:-1], *["--devargs", devargs] * bool(devargs), "--"]
     guess = {"bandwidth": 10, "rate": 1, "latency": 5}[kind]
 
     def make(name: str) -> Contender:
@@ -300,9 +302,10 @@ def udp_work_rows(bench: Bench, hosts: between_hosts.TwoHosts, rows: list[Row]) 
             return between_hosts.iperf3(hosts, seconds)
         if name == UCX_TCP:
             return perftest_contender(bench, hosts, work, name)
-        ours = work if name == OURS else replace(work, perftest=f"ib_{name.lower()}_bw")
-        # The veth's address is the first GID.
-        program = programs.perftest(hosts, ours, launcher, ["-x", "0"])
+        ours = (replace(work, perftest=f"ib_{name.lower()}_bw") if name in ("READ", "SEND")
+                else work)
+        launcher = hosts.launcher_with([], "late_ack=1" if name == LATE_ACK else devargs)
+        program = programs.perftest(hosts, ours, launcher, hosts.perftest_options)
         contender = programs.tuned(work, [program], seconds, guess)
         return contender if work.is_latency else between_hosts.with_drops(hosts, contender)
 

@@ -136,7 +136,7 @@ def ucx(machine: Machine, work: Work, transports: str, scratch: Path) -> Program
     has_percentiles = "_lat" in test
 
     def run(count: int) -> Sample:
-        # A test gives one percentile, so latency takes three.
+        # A test gives one percentile, of its last 2048 trips, so latency takes three.
         ranks = PERCENTILES if has_percentiles else {"value": 50}
         count //= len(ranks)
         batch = scratch / "ucx-tests"
@@ -160,12 +160,12 @@ def ucx(machine: Machine, work: Work, transports: str, scratch: Path) -> Program
 
 
 def tuned(work: Work, settings: list[Program], seconds: float,
-          guess: float | None = None) -> Contender:
+          guess: float | None = None, least: int = TRIAL_COUNT) -> Contender:
     """The quickest of a contender's settings, with the count of messages that takes so long.
 
     With only one setting, a guess at its speed saves the trial runs.
     """
-    least = LIST if work.is_long else TRIAL_COUNT
+    least = LIST if work.is_long else least
 
     def count_for(sample: Sample) -> int:
         count = math.ceil(seconds / work.seconds_each(sample) / LIST) * LIST

@@ -4,13 +4,18 @@
 """A run as text for the terminal, and as the tables of doc/reference/performance.md."""
 
 import math
+import re
+from collections.abc import Callable
+from itertools import groupby
 
 from figures import Json
-from rows import SECTIONS, Row
+from rows import BETWEEN, HEADLINES, SECTIONS, Row
 
 ROWS = {row.name: row for rows in SECTIONS.values() for row in rows}
-LINE = "{:<23}{:>14}{:>9}  {:<28}{:>8}{:>9}  {}"
-HEADING = LINE.format("", "prdma", "beside", "median (min-max)", "must", "aim", "")
+LINE = "{:<27}{:>14}{:>9}  {}"
+HEADING = LINE.format("", "prdma", "beside", "prdma is (range)")
+# For a row that the machine could not run.
+ABSENT = "not measured"
 UNITS = {"us": "µs", "Mmsg/s": "M/s"}
 LINE_RATES = (100, 400)
 # The preamble, Ethernet, IPv4, UDP, BTH, ICRC, FCS and the gap between frames.
@@ -24,18 +29,13 @@ def number(value: float) -> str:
     return f"{value:,.{min(max(2 - math.floor(math.log10(abs(value))), 0), 6)}f}"
 
 
-def judged(result: Json) -> str:
-    figure = result.get("ratio", result["ours"])
-    extent = f"({number(figure['min'])}-{number(figure['max'])})"
-    if "ratio" not in result:
-        return extent
-    return f"{number(figure['median'])}{ROWS[result['name']].scale.suffix} {extent}"
+def extent(figure: Json) -> str:
+    return f"({number(figure['min'])}-{number(figure['max'])})"
 
 
-def target(row: Row, value: float | None, signs: str | tuple[str, str]) -> str:
-    if value is None:
-        return ""
-    return f"{signs[row.scale.less_is_better]}{value:g}{row.scale.suffix.split(' ')[0]}"
+def ratio(result: Json) -> str:
+    figure = result["ratio"]
+    return f"{number(figure['median'])}{ROWS[result['name']].scale.suffix} {extent(figure)}"
 
 
 def details(side: Json) -> str:
@@ -45,7 +45,7 @@ def details(side: Json) -> str:
 def text(result: Json) -> str:
     name = result["name"]
     if "skipped" in result:
-        return f"{name:<22} skipped: {result['skipped']}"
+        return f"{name:<26} skipped: {result['skipped']}"
     if "curves" in result:
         points = next(iter(result["curves"].values()))
         return "\n".join([
@@ -55,14 +55,14 @@ def text(result: Json) -> str:
     row, ours, baseline = ROWS[name], result["ours"], result.get("baseline")
     lines = [LINE.format(
         name, f"{number(ours['median'])} {result['unit']:<6}",
-        number(baseline["median"]) if baseline else "", judged(result),
-        target(row, row.must, (">=", "<=")), target(row, row.aim, (">=", "<=")),
-        result["verdict"] + " (emulated)" * result.get("emulated", False)).rstrip()]
+        number(baseline["median"]) if baseline else "",
+        ratio(result) if baseline else extent(ours))]
+    lines[0] += " (emulated)" * result.get("emulated", False)
     if ours["details"]:
         theirs = details(baseline) if baseline else ""
         lines.append(f"    {details(ours)}" + f"; {row.against}: {theirs}" * bool(theirs))
     if name == "write-telemetry" and result["ratio"]["interval95"]:
-        lines.append("    with 95% confidence, {:.1f}% to {:.1f}%".format(
+        lines.append("    with 95% confidence, {:.3f}x to {:.3f}x".format(
             *result["ratio"]["interval95"]))
     return "\n".join(lines)
 
@@ -79,19 +79,46 @@ def figure_cell(side: Json, unit: str) -> str:
     return f"{' / '.join(map(number, values))} {UNITS.get(unit, unit)}{drops}"
 
 
-def comparison_table(results: list[Json]) -> str:
-    lines = []
-    for result in results:
-        row, unit = ROWS[result["name"]], result["unit"]
-        theirs = f"{row.against}: {figure_cell(result['baseline'], unit)}" if row.against else ""
-        lines.append([row.title, figure_cell(result["ours"], unit), theirs, judged(result),
-                      target(row, row.must, "≥≤"), target(row, row.aim, "≥≤"),
-                      result["verdict"].replace("MISSED", "**missed**")])
-    return table(["", "prdma", "beside", "ratio (range)", "must reach", "aim for", ""], lines)
+def comparison_table(results: list[Json], _setting: Json) -> str:
+    def cells(row: Row, result: Json) -> list[str]:
+        if "skipped" in result:
+            return [row.title, ABSENT, row.against, ""]
+        ours = figure_cell(result["ours"], result["unit"])
+        if not row.against:
+            return [row.title, f"{ours} {extent(result['ours'])}", "", ""]
+        return [row.title, ours,
+                f"{row.against}: {figure_cell(result['baseline'], result['unit'])}", ratio(result)]
+
+    return table(["", "prdma", "beside", "prdma is (range)"],
+                 [cells(ROWS[result["name"]], result) for result in results])
 
 
-def lcores_table(results: list[Json], tsc_hz: float) -> str:
-    lines = []
+def sizes_table(results: list[Json], _setting: Json) -> str:
+    def cell(result: Json) -> str:
+        if "skipped" in result:
+            return ABSENT
+        unit = UNITS.get(result["unit"], result["unit"])
+        return (f"{number(result['ours']['median'])} {unit}, "
+                f"UCX {number(result['baseline']['median'])}: {ratio(result)}")
+
+    return table(["", *(size for size, _ in BETWEEN.values())],
+                 [[title, *map(cell, line)] for title, line in
+                  groupby(results, lambda result: ROWS[result["name"]].title)])
+
+
+def simulated_table(results: list[Json], _setting: Json) -> str:
+    def cell(result: Json, op: str) -> str:
+        figures = result["ours"]["details"]
+        fairness = figures.get(f"{op} fairness")
+        return f"{figures[op]:.1f}%" + (f", fairness {fairness:.3f}" if fairness else "")
+
+    return table(["path: rate, round trip and faults", "WRITE", "READ"],
+                 [[ROWS[result["name"]].title, cell(result, "WRITE"), cell(result, "READ")]
+                  for result in results])
+
+
+def lcores_table(results: list[Json], setting: Json) -> str:
+    lines, tsc_hz = [], setting["tsc_hz"]
     for result in results:
         payload = int(result["name"].removeprefix("cycles-"))
         for side, cycles in result["ours"]["details"].items():
@@ -102,18 +129,37 @@ def lcores_table(results: list[Json], tsc_hz: float) -> str:
                   *(f"lcores for {rate} Gb/s, calculated" for rate in LINE_RATES)], lines)
 
 
+LAYOUTS: dict[str, Callable[[list[Json], Json], str]] = {
+    "sizes": sizes_table, "simulated": simulated_table, "cycles": lcores_table}
+
+
 def markdown(run: Json) -> dict[str, str]:
-    """The table of each section that the run has in full."""
-    results = {result["name"]: result for result in run["rows"] if "ours" in result
-               and ("baseline" in result or not ROWS[result["name"]].against)}
+    """The table of each section that the run has in full, unless it had to skip all of it."""
+    results = {result["name"]: result for result in run["rows"] if "skipped" in result
+               or "baseline" in result or "ours" in result and not ROWS[result["name"]].against}
     blocks = {}
     for section, rows in SECTIONS.items():
-        if all(row.name in results for row in rows):
-            chosen = [results[row.name] for row in rows]
-            blocks[section] = (lcores_table(chosen, run["setting"]["tsc_hz"])
-                               if section == "cycles" else comparison_table(chosen))
+        chosen = [results[row.name] for row in rows if row.name in results]
+        if len(chosen) == len(rows) and any("ours" in result for result in chosen):
+            blocks[section] = LAYOUTS.get(section, comparison_table)(chosen, run["setting"])
     if "ring" in blocks:
         blocks["setting"] = ("Measured on {cpus} ({cpu}), with Linux {linux}, {dpdk},\n"
                              "the {icrc} ICRC kernel and no hugepages. Other work took "
                              "{others_cpu_percent}% of a CPU.\n").format(**run["setting"])
     return blocks
+
+
+def headline_table(block_of: Callable[[str], str]) -> str:
+    """From the page's own tables, so that the two agree whichever of them a run has replaced."""
+    lines = {}
+    for section, rows in SECTIONS.items():
+        for row in (row for row in rows if row.name in HEADLINES):
+            line = re.search(rf"^\| {re.escape(row.title)} \| (.*) \| "
+                             rf"({re.escape(row.against)}: .*) \| (.*) \(.*\) \|$",
+                             block_of(section), re.MULTILINE)
+            if line:
+                # Only the medians.
+                lines[row.name] = [re.sub(r" / [\d,.]+|, [\d,]+ drops", "", cell)
+                                   for cell in line.groups()]
+    return table(["", "prdma", "beside", "prdma is"],
+                 [[title, *lines[name]] for name, title in HEADLINES.items() if name in lines])
