@@ -6,7 +6,11 @@
 #define PIPELINE_PROTOCOL_H
 
 /*
- * What the pipeline and the collector say to each other. doc/guides/embedding.md draws it.
+ * What the pipeline and the collector say to each other. Numbers are big-endian.
+ *
+ * The collector accepts a connection with the address, key and size of a ring. The pipeline WRITEs
+ * records into it, and stays within one ring's size of the last receipt. Each end checks the
+ * other's positions and lengths, and disconnects on an impossible one.
  *
  * A position counts the bytes of all the records of a connection, and a record starts at its
  * position modulo the ring's size. The memory goes on for MAX_RECORD bytes past that size, so that

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import HERE, PATIENCE, case, main, run, serial_case, skip, tool
 
 TOP = HERE.parent.parent
-PAGES = [TOP / "README.md", TOP / "CHANGELOG.md", *sorted(TOP.glob("doc/*/*.md"))]
+PAGES = [*sorted(TOP.glob("*.md")), *sorted(TOP.glob("doc/*/*.md"))]
 FENCED = re.compile(r"^```(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
 
 # Sources that other cases build and run, the toy driver among the unit tests.
@@ -23,15 +23,22 @@ PROGRAMS = ["examples/*.[ch]", "apps/pipeline/*.c", "tests/support/toy_driver.c"
 # One of each package that the commands need.
 TOOLS = ["ss", "ib_write_bw", "ibv_rc_pingpong", "rping", "perfquery", "tshark", "babeltrace"]
 
-# A command in the background is a server, and a reader would type the next once it listens.
+# The private /run holds what "ip netns add" makes, and the private /dev/shm the fabrics.
+# A command in the background is a server, and a reader would type the next once it is ready.
 PRELUDE = r"""
 set -eo pipefail
+mount -t tmpfs none /run
+mount -t tmpfs none /dev/shm
 ip link set lo up
 listeners() {
-    { ss -Hltn; prdma res show cm_id state LISTEN 2>/dev/null || true; } | wc -l
+    { ss -Hltn; ip -all netns exec ss -Hltn; prdma res show cm_id state LISTEN || true; } \
+        2>/dev/null | wc -l
 }
 await_listener() {
     until (($(listeners) > $1)); do kill -0 $!; sleep 0.02; done
+}
+await_line() {
+    until grep -qsP -- "$1" "$2"; do kill -0 $!; sleep 0.02; done
 }
 """
 
@@ -63,6 +70,25 @@ def links():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 faults.append(f"{page.relative_to(TOP)}: {link} leads nowhere")
     no_faults(faults)
+
+
+@case
+def pages_named_in_code():
+    """Comments, messages and manual pages name pages by their path."""
+    faults = []
+    for directory in "apps", "debian", "drivers", "examples", "include", "lib", "man", "tests":
+        for file in filter(Path.is_file, (TOP / directory).rglob("*")):
+            for name in re.findall(r"(?<![\w/])doc/[\w/]+\.md", file.read_text(errors="replace")):
+                if file.suffix != ".pyc" and not (TOP / name).exists():
+                    faults.append(f"{file.relative_to(TOP)}: there is no {name}")
+    no_faults(faults)
+
+
+@case
+def readme_lists_every_page():
+    readme = (TOP / "README.md").read_text()
+    no_faults([f"README.md does not link to {page}" for page in PAGES
+               if page != TOP / "README.md" and f"]({page.relative_to(TOP)})" not in readme])
 
 
 @case
@@ -111,6 +137,7 @@ def reference():
 def examples(page):
     """Each command, with the lines that are typed at its prompt and those that it prints."""
     for kind, body in FENCED.findall(page.read_text()):
+        body = body.replace("\\\n", "")
         if kind == "sh run":
             yield from ((line, [], []) for line in body.splitlines())
         elif kind == "console run":
@@ -120,15 +147,22 @@ def examples(page):
 
 
 def script_of(commands):
+    """Command N prints to output.N. What "wait" prints is the last background command's output."""
     lines = [PRELUDE]
-    for number, (command, typed, _) in enumerate(commands):
-        keyboard = shlex.quote("\n".join(typed))
-        lines += [f"echo {shlex.quote('$ ' + command)}"]
-        if re.search(r"&\s*(#.*)?$", command):
-            lines += ["before=$(listeners)", command, "await_listener $before"]
+    background = None
+    for number, (command, typed, shown) in enumerate(commands):
+        output = f"output.{number}"
+        if server := re.fullmatch(r"(.*)&\s*(#.*)?", command):
+            background = output
+            lines += ["before=$(listeners)", f"{{ {server[1]}; }} >{output} 2>&1 &",
+                      f"await_line {shlex.quote(pattern_of(shown[-1]))} {output}" if shown
+                      else "await_listener $before"]
+        elif command == "wait":
+            lines += ["wait $!", f"cp {background} {output}"]
         else:
-            lines += [f"{{ {command}\n}} <<<{keyboard} >output.{number} || failed=1",
-                      f"cat output.{number}", "[[ ! -v failed ]]"]
+            keyboard = shlex.quote("\n".join(typed))
+            test = "&&" if command.endswith("# fails") else "||"
+            lines += [f"{{ {command}\n}} <<<{keyboard} >{output} 2>&1 {test} exit 1"]
     return "\n".join(lines)
 
 
@@ -140,28 +174,28 @@ def pattern_of(shown):
 
 
 def follow(page):
-    """Types a page's commands into one shell, in a network namespace of its own."""
+    """Types a page's commands into one shell, in network and mount namespaces of its own."""
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    unshare = [tool("unshare"), *as_root, "--net"]
+    unshare = [tool("unshare"), *as_root, "--net", "--mount"]
     if subprocess.run([*unshare, "true"], check=False).returncode != 0:
         skip("network namespaces are not allowed here")
     apps = Path(os.environ["PRDMA_APPS"])
     Path("build").symlink_to(apps.parent)
+    for name in "apps", "examples", "tests":
+        Path(name).symlink_to(TOP / name)
     os.environ["PATH"] = f"{apps}:{os.environ['PATH']}:/usr/sbin:/sbin"
     commands = list(examples(page))
     for name in TOOLS:
         tool(name)
 
-    script = f"readlink /proc/self/ns/net >namespace\n{script_of(commands)}"
-    shell = subprocess.Popen([*unshare, "bash", "-c", script], start_new_session=True)
+    shell = subprocess.Popen([*unshare, "bash", "-c", script_of(commands)], start_new_session=True)
     try:
-        assert shell.wait(PATIENCE) == 0, "that command failed"
+        assert shell.wait(PATIENCE) == 0, "the last command failed"
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
-        namespace = Path("namespace").read_text().strip("net:[]\n")
-        for fabric in Path("/dev/shm").glob(f"prdma-*-{namespace}-*"):
-            fabric.unlink(missing_ok=True)
+        for output in sorted(Path().glob("output.*"), key=lambda path: int(path.suffix[1:])):
+            print(f"$ {commands[int(output.suffix[1:])][0]}\n{output.read_text()}", end="")
     no_faults([f"$ {command}\ndoes not print: {line}"
                for number, (command, _, shown) in enumerate(commands) for line in shown
                if not re.search(pattern_of(line), Path(f"output.{number}").read_text())])
@@ -170,7 +204,8 @@ def follow(page):
 def add_case(page):
     def commands():
         follow(page)
-    commands.__name__ = f"commands_of_{page.stem}"
+    folder = "" if page.parent == TOP else f"{page.parent.name}_"
+    commands.__name__ = f"commands_of_{folder}{page.stem}"
     serial_case(commands)
 
 

@@ -132,7 +132,7 @@ def every_condition_is_documented():
     top = HERE.parent.parent
     source = (top / "drivers/net_rdma/transport/diagnosis.c").read_text()
     conditions = re.findall(r'^\t\{"(\w+)", \w+(, true)?\},$', source, re.MULTILINE)
-    manual = (top / "doc/guides/troubleshooting.md").read_text()
+    manual = (top / "doc/reference/conditions.md").read_text()
     documented = re.findall(r"^\| `(\w+)` \| (yes|no) \|", manual, re.MULTILINE)
     assert documented
     assert documented == [(name, "yes" if troubled else "no") for name, troubled in conditions]
