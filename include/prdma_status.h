@@ -99,8 +99,8 @@ PRDMA_API int prdma_query_lane(struct prdma_device *dev, unsigned int lane,
 
 /** How a QP is doing, in words and in figures. */
 struct prdma_qp_status {
-	/** One word, such as "idle", "failed" or "rnr_wait". doc/guides/troubleshooting.md has all.
-	 */
+	/** One word, such as "idle", "failed" or "rnr_wait". doc/reference/conditions.md lists
+	 * them all. */
 	char condition[PRDMA_NAME_SIZE];
 	uint32_t troubled; /**< 1 if the condition needs attention. */
 
