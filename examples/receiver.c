@@ -74,12 +74,12 @@ event_is_intact(unsigned int lane, const struct ibv_wc *wc, uint32_t n)
 	return intact;
 }
 
-/* Any lane may be given another's frames, so each is polled until all have finished. */
+/* Any lane may be given another's frames, so each is polled until all have their last event. */
 static int
 receive(void *arg __rte_unused)
 {
 	unsigned int lane = rte_lcore_index(-1);
-	unsigned long came = 0, intact = 0;
+	unsigned long came = 0, intact = 0, next = 0;
 	struct ibv_wc wc[32];
 	int count;
 
@@ -91,9 +91,15 @@ receive(void *arg __rte_unused)
 
 			if (wc[i].status != IBV_WC_SUCCESS)
 				rte_exit(EXIT_FAILURE, "%s\n", prdma_wc_status_str(wc[i].status));
+			/* UC delivers a duplicate as it would a new message. */
+			if (n < next || n >= events) {
+				rte_pktmbuf_free(prdma_wc_mbuf(&wc[i]));
+				continue;
+			}
 			came++;
 			intact += event_is_intact(lane, &wc[i], n);
-			if (n == events - 1)
+			next = n + 1UL;
+			if (next == events)
 				unfinished--;
 		}
 	}

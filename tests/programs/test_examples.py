@@ -77,6 +77,16 @@ def receiver_tells_of_damage_and_loss():
     expect("^stream 1: 29 intact, 1 damaged, 0 missing$", output)
 
 
+@serial_case
+def receiver_passes_over_duplicates():
+    streams = [list(fixed_sender.events(stream, "uc", 30)) for stream in range(2)]
+    streams[0] += streams[0][-1:] * 3
+    streams[1].insert(8, streams[1][7])
+    output = run(receiver("uc", streams, 30)).stdout
+    for stream in range(2):
+        expect(f"^stream {stream}: 30 intact, 0 damaged, 0 missing$", output)
+
+
 @case
 def receiver_refuses_bad_arguments():
     expect("rc or uc", run(receiver("ud", [[], []], 1), status=1).stderr)
