@@ -6,6 +6,7 @@
 
 #include "drivers/net_rdma/frames.h"
 #include "drivers/net_rdma/shortcuts.h"
+#include "support/alloc_faults.h"
 #include "support/fake_xstats.h"
 #include "transport/qp.h"
 
@@ -98,6 +99,30 @@ Test(loss, a_uc_gap_is_counted_across_the_wrap_and_ages_out, .init = open_uc)
 	expect_calm();
 	cr_assert(!only_loss().troubled && only_loss().age_ns > SECONDS(10));
 	cr_assert_eq(status().packets_missed, 5);
+}
+
+Test(loss, only_a_qp_with_gaps_has_a_record_of_them_and_it_counts_without_one, .init = open_uc)
+{
+	long blocks;
+
+	write_run(0, 2, 0);
+	blocks = alloc_live();
+	alloc_fail_nth(1);
+	write_run(5, 2, 0);
+	cr_assert(alloc_fault_fired() && status().packets_missed == 3 && only_loss().troubled);
+	write_run(8, 2, 0);
+	expect_trouble("losing", "of 1 at PSN 7");
+	cr_assert_eq(alloc_live(), blocks + 1);
+	endpoint_set_state(a, IBV_QPS_RESET);
+	endpoint_connect_to(a, 1, SCRIPT_QPN);
+	cr_assert_eq(alloc_live(), blocks);
+}
+
+/* With its heap block's header and one reply, an idle QP is then under 2 KiB. */
+Test(loss, watching_for_it_keeps_a_qp_small, .init = open_uc)
+{
+	cr_assert(RTE_CACHE_LINE_SIZE != 64 || sizeof(struct net_qp) <= 1664, "it has %zu bytes",
+		  sizeof(struct net_qp));
 }
 
 Test(loss, a_loss_is_dated_from_its_frame_and_not_from_the_question, .init = script_connect)
