@@ -131,4 +131,14 @@ def the_sockets_ask_for_the_buffer_that_is_given():
             assert "rb140000," in sockets and "tb140000," in sockets
 
 
+@case
+def waits_for_events_keep_their_rules():
+    """Signals, cancellation and channels that do not block: see verbs/test_events.c."""
+    with hosts():
+        text = run(on_udp(0, test_program("verbs/verbs-calls"), "--jobs=1", "--verbose",
+                          "--filter=*events/*")).stderr
+    expect(r"PASS.* udp_events::", text)
+    expect(r"Tested: ([1-9]\d*) \| Passing: \1 ", text)
+
+
 main()

@@ -21,6 +21,7 @@
 #include "preload/engine/host.h"
 #include "preload/engine/own_eal.h"
 #include "preload/engine/settings.h"
+#include "preload/engine/wire_sleepers.h"
 #include "preload/engine/xdp.h"
 #include "telemetry/telemetry.h"
 
@@ -190,6 +191,7 @@ suspend(struct prdma_device *dev)
 	telemetry_stop_server(dev);
 	progress_stop(dev);
 	progress_send_due(dev);
+	wire_sleepers_dismiss(dev);
 	if (dev->sharing != NULL)
 		dev->sharing->ops->suspend(dev->sharing);
 	stop_capture();
@@ -292,6 +294,7 @@ in_child(void)
 	main_state = MAIN_RUNNING;
 	registry_forget_parent();
 	telemetry_forget_parent();
+	wire_sleepers_forget_parent();
 	pthread_mutex_unlock(&lock);
 }
 

@@ -72,12 +72,12 @@ wait_and_take(struct prdma_object *owner, struct event_queue *queue, deliver_t d
 {
 	int ret = 0;
 
-	while (ret == 0 && !try_take(queue, deliver, result)) {
-		if (queue == &owner->ctx->async_events) {
+	for (unsigned int tries = 0; ret == 0 && !try_take(queue, deliver, result); tries++) {
+		if (owner->type == PRDMA_RES_CTX) {
 			progress_prepare_sleep(owner->dev);
 			ret = event_queue_wait(queue);
 		} else {
-			ret = waiting_for_completion(owner->dev, queue);
+			ret = waiting_for_completion(owner->dev, queue, tries);
 		}
 	}
 	return ret;

@@ -3,11 +3,13 @@
  */
 
 #include <fcntl.h>
+#include <pthread.h>
 
 #include "base/busy_poll.h"
 #include "base/log.h"
 #include "preload/engine/restart.h"
 #include "preload/engine/waiting.h"
+#include "preload/engine/wire_sleepers.h"
 #include "progress/progress.h"
 
 enum {
@@ -15,6 +17,11 @@ enum {
 	WAITS_AFTER_ARMING = 4,
 	/* A busy program often finds its event waiting, which tells nothing of where it sleeps. */
 	ARMINGS_AFTER_WAIT = 16,
+	/*
+	 * A signal ends a wait only while the thread sleeps. So datagrams that bring no event, such
+	 * as a stream of WRITEs, are soon left to the progress thread.
+	 */
+	SLEEPS_BESIDE_WIRE = 4,
 };
 
 static _Thread_local struct {
@@ -53,17 +60,32 @@ stand_in(void *dev)
 	progress_stand_in(dev);
 }
 
+/* Counted first, so that the last close sees this thread, or this finds its channel gone. */
+static int
+poll_beside_wire(struct prdma_device *dev, const struct event_queue *queue, struct pollfd *fds)
+{
+	volatile int ret = -EAGAIN;
+
+	wire_sleepers_enter();
+	pthread_cleanup_push(wire_sleepers_leave, NULL);
+	fds[0] = (struct pollfd){event_queue_fd(queue), POLLIN};
+	fds[1] = (struct pollfd){kept_fd_number(dev->sharing->wire), POLLIN};
+	if ((fcntl(fds[0].fd, F_GETFL) & O_NONBLOCK) == 0)
+		ret = poll_restartably(fds, RESTARTABLE_FDS);
+	pthread_cleanup_pop(true);
+	return ret;
+}
+
 /* The kernel then wakes this thread for a datagram, with none of ours in between. */
 static int
 sleep_beside_wire(struct prdma_device *dev, struct event_queue *queue)
 {
-	struct pollfd fds[] = {{event_queue_fd(queue), POLLIN},
-			       {kept_fd_number(dev->sharing->wire), POLLIN}};
-	int ret;
+	struct pollfd fds[RESTARTABLE_FDS];
+	int ret = poll_beside_wire(dev, queue, fds);
 
-	if ((fcntl(fds[0].fd, F_GETFL) & O_NONBLOCK) != 0)
-		return event_queue_wait(queue);
-	ret = poll_restartably(fds, RTE_DIM(fds));
+	/* A wait outlasts the channel that is destroyed under it, as a read() of a device does. */
+	while (ret == 0 && event_queue_fd(queue) < 0)
+		ret = poll_restartably(fds, 0);
 	if (ret == -EINTR)
 		return REFUSE_QUIETLY(EINTR, "a signal ended the wait for an event");
 	if (ret != 0 || fds[0].revents != 0 || (fds[1].revents & ~POLLIN) != 0)
@@ -74,7 +96,7 @@ sleep_beside_wire(struct prdma_device *dev, struct event_queue *queue)
 }
 
 int
-waiting_for_completion(struct prdma_device *dev, struct event_queue *queue)
+waiting_for_completion(struct prdma_device *dev, struct event_queue *queue, unsigned int tries)
 {
 	enum search_result result = event_queue_search(queue, dev->busy_poll, stand_in, dev);
 	int ret = 0;
@@ -83,7 +105,8 @@ waiting_for_completion(struct prdma_device *dev, struct event_queue *queue)
 		return 0;
 	progress_stand_down(dev, result == EVENT_HAS_COME ? PROGRESS_WORKING : PROGRESS_WAITING);
 	if (result != EVENT_HAS_COME)
-		ret = dev->sharing != NULL && dev->sharing->wire != NULL ?
+		ret = dev->sharing != NULL && dev->sharing->wire != NULL &&
+				      tries < SLEEPS_BESIDE_WIRE ?
 			      sleep_beside_wire(dev, queue) :
 			      event_queue_wait(queue);
 	expected.armings = ret == 0 && result != EVENT_NOT_AWAITED ? ARMINGS_AFTER_WAIT : 0;

@@ -18,7 +18,10 @@ bool waiting_expect_event(const struct prdma_device *dev);
 /* For the hooks on those waits. */
 bool waiting_poll_busily(bool (*look)(void *arg), void *arg);
 
-/* event_queue_wait() for a channel. Meanwhile it runs the lane, to spare the thread a wake-up. */
-int waiting_for_completion(struct prdma_device *dev, struct event_queue *queue);
+/*
+ * event_queue_wait() for a channel. Meanwhile it runs the lane, to spare the thread a wake-up. It
+ * may return 0 early, and "tries" says how often it has done so in this call of the program's.
+ */
+int waiting_for_completion(struct prdma_device *dev, struct event_queue *queue, unsigned int tries);
 
 #endif /* PRDMA_PRELOAD_ENGINE_WAITING_H */

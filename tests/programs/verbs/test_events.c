@@ -5,10 +5,14 @@
 /* Waiting for events as programs do: with signals, threads and descriptors. */
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -156,6 +160,102 @@ Test(events, a_device_can_be_closed_under_a_wait)
 	pthread_create(&thread, NULL, wait_for_async_event, NULL);
 	usleep(10 * A_WHILE_US);
 	cr_assert_eq(ibv_close_device(rig.context), 0);
+	cancel(thread);
+}
+
+/* Only for --udp in a network namespace, where port 4791 is this process's own. */
+TestSuite(udp_events, .init = rig_start, .timeout = RIG_TIMEOUT);
+
+enum {
+	DATAGRAMS = 2000,
+	DATAGRAMS_PER_BURST = 100,
+	MOST_ROUNDS = 200,
+};
+
+static void
+send_datagrams(void)
+{
+	const struct sockaddr_in to = {AF_INET, htons(4791), {htonl(INADDR_LOOPBACK)}};
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
+
+	CHECK(connect(fd, (const struct sockaddr *)&to, sizeof(to)) == 0);
+	for (unsigned int i = 0; i < DATAGRAMS; i++) {
+		CHECK(send(fd, rig.memory, 64, 0) == 64);
+		if (i % DATAGRAMS_PER_BURST == 0)
+			usleep(1000);
+	}
+	close(fd);
+}
+
+static void *
+wait_and_succeed(void *id)
+{
+	*(_Atomic pid_t *)id = gettid();
+	CHECK(get_cq_event() == 0);
+	return NULL;
+}
+
+/* Whether it sleeps in a read of its events, and so does not watch the UDP socket. */
+static bool
+reads_events(pid_t thread)
+{
+	char text[128];
+	FILE *file;
+
+	snprintf(text, sizeof(text), "/proc/self/task/%d/syscall", thread);
+	file = fopen(text, "r");
+	CHECK(file != NULL && fgets(text, sizeof(text), file) != NULL && fclose(file) == 0);
+	return strtol(text, NULL, 10) == SYS_recvfrom;
+}
+
+/* Whenever it is awake, it would miss a signal that is meant to end its wait. */
+Test(udp_events, datagrams_that_bring_no_event_soon_let_a_waiter_sleep)
+{
+	_Atomic pid_t id = 0;
+	unsigned int rounds = 0;
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, wait_and_succeed, &id);
+	/* Only those count to which it beats the progress thread. */
+	while (id == 0 || !reads_events(id)) {
+		cr_assert_lt(rounds++, MOST_ROUNDS, "datagrams still wake it");
+		send_datagrams();
+	}
+	cause_cq_event();
+	pthread_join(thread, NULL);
+}
+
+static void *
+tell_id_and_wait_for_async_event(void *id)
+{
+	*(_Atomic pid_t *)id = gettid();
+	return wait_for_async_event(NULL);
+}
+
+Test(udp_events, a_wait_for_an_asynchronous_event_leaves_the_socket_alone)
+{
+	_Atomic pid_t id = 0;
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, tell_id_and_wait_for_async_event, &id);
+	for (unsigned int rounds = 0; id == 0 || !reads_events(id); rounds++) {
+		cr_assert_lt(rounds, MOST_ROUNDS);
+		usleep(A_WHILE_US);
+	}
+	cancel(thread);
+}
+
+Test(udp_events, a_device_can_be_closed_under_a_wait_for_a_completion)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, wait_for_completion, NULL);
+	usleep(10 * A_WHILE_US);
+	cr_assert_eq(ibv_close_device(rig.context), 0);
+	rig_start();
+	send_datagrams();
+	cause_cq_event();
+	cr_assert_eq(get_cq_event(), 0);
 	cancel(thread);
 }
 
