@@ -7,7 +7,8 @@
 
 /*
  * A command is its fixed words, then its operands in order, then any of its options as pairs of a
- * keyword and a value. Parsing, help and completion all follow from the tables declared here.
+ * keyword and a value. Parsing, help and completion all follow from the tables declared here. To
+ * add one, add a function and a row to a cmd_*.c. A new file's topic is listed in command.c.
  */
 
 #include <stdbool.h>

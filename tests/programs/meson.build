@@ -79,6 +79,7 @@ foreach name, suite : {
         'prdma_stat': 'programs',
         'prompt': 'programs',
         'receiver_netns': 'netns',
+        'reference': 'doc',
         'run_addresses': 'verbs',
         'run_bursts': 'verbs',
         'run_checkers': 'verbs',
