@@ -148,9 +148,11 @@ const struct command neigh_command = {
 
 const struct command lane_command = {
 	.name = "lane",
-	.summary = "how busy each lane has been",
+	.summary = "how busy each lane (poll loop) has been",
 	.usage = "Usage: prdma lane [show] [DEV]\n"
 		 "\n"
+		 "A lane is one poll loop with its own Rx and Tx queue. This shows its polls, and\n"
+		 "the share of its time spent moving frames since it started.\n"
 		 "With -d, also shows how many bursts had at least 1, 2, 4, ... frames.\n",
 	.children = COMMANDS(VIEW("show", EACH_DEVICE, show_lanes)),
 };

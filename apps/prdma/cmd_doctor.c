@@ -144,9 +144,9 @@ const struct command doctor_command = {
 		 "to share. It changes nothing, and prints the commands that would. The status\n"
 		 "is 1 if a check fails.\n"
 		 "\n"
-		 "For the host it also tries whether programs under prdma run can reach each\n"
-		 "other directly, and says why not.\n"
+		 "For the host it also tests whether programs under prdma run can reach each\n"
+		 "other's memory directly, and if not, says why.\n"
 		 "\n"
-		 "With root, it reads the copies of /sys, /proc and /dev in that directory.\n",
+		 "With root DIRECTORY, it reads copies of /sys, /proc and /dev from there.\n",
 	.run = run_doctor,
 };

@@ -420,6 +420,6 @@ const struct command metrics_command = {
 	.summary = "counters in Prometheus's text format",
 	.usage = "Usage: prdma metrics [link DEV[/PORT]] [per-qp on]\n"
 		 "\n"
-		 "The number of series does not grow with that of the QPs, unless per-qp is on.\n",
+		 "Prints counters for Prometheus. per-qp on adds series for each QP.\n",
 	.run = run_metrics,
 };

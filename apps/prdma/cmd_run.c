@@ -151,26 +151,28 @@ const struct command run_command = {
 	.summary = "give an unmodified verbs program an RDMA device",
 	.usage = "Usage: prdma run [OPTIONS] [--] PROGRAM [ARGUMENT...]\n"
 		 "\n"
-		 "Runs a program, which with its children sees the RoCE device prdma0. With no\n"
-		 "options, that reaches your other programs on this host. With --udp it reaches\n"
-		 "other hosts too. With --iface or --port, one process has that port to itself.\n"
+		 "Gives a program and its children the RoCE device prdma0. By default the device\n"
+		 "is on a fabric: a network in shared memory that joins your programs on this\n"
+		 "host. With --udp it reaches other hosts too. With --iface or --port, one\n"
+		 "process has that network port to itself. Defaults are in parentheses.\n"
 		 "\n"
 		 "Options:\n",
-	.more_help = launch_help,
+	.more_help = launch_help_for_run,
 	.has_own_options = true,
 	.run = run,
 };
 
 const struct command serve_command = {
 	.name = "serve",
-	.summary = "share a port among the programs of a fabric",
+	.summary = "share a network port among the programs under prdma run",
 	.usage = "Usage: prdma serve {--iface NAME | --port DEVARGS} [OPTIONS]\n"
 		 "\n"
-		 "Joins a local fabric to the network, until it is interrupted. The programs on\n"
-		 "that fabric gain the port's addresses, and its MTU.\n"
+		 "Connects a fabric, the shared-memory network of your programs under prdma run,\n"
+		 "to a network port. Those programs get the port's addresses and MTU. It runs\n"
+		 "until it is interrupted. Defaults are in parentheses.\n"
 		 "\n"
 		 "Options:\n",
-	.more_help = launch_help,
+	.more_help = launch_help_for_serve,
 	.has_own_options = true,
 	.run = serve,
 };

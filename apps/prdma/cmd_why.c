@@ -352,7 +352,8 @@ explain_all(struct inquiry *inquiry, const struct inventory *inventory)
 		printf("%s QPs not shown: %zu%s.\n", is_well ? "Silent" : "Troubled",
 		       inquiry->qps_unshown, is_well ? "" : " (-d lists all)");
 	if (is_well)
-		printf("%s: no QP is in trouble, no link is down, and no drop is suspect.\n",
+		printf("%s: no QP is in trouble, no link is down, and no recent drop needs "
+		       "attention.\n",
 		       inquiry->findings == 0 ? "All is well" : "Otherwise all is well");
 	if (inquiry->past_losses > 0 && !options.json)
 		puts("Packets were lost earlier, more than 10 s ago (-d says how).");
@@ -382,12 +383,11 @@ run_why(struct args *args)
 const struct command why_command = {
 	.name = "why",
 	.summary = "why a QP failed or is not moving, and what to try",
-	.usage =
-		"Usage: prdma why [[lqpn] QPN] [link DEV[/PORT]]\n"
-		"\n"
-		"Without a QPN, explains the troubled QPs, one for each kind of trouble, and\n"
-		"points out a link that is down and what a port has lost in the last 10 s. If all\n"
-		"is well, names the receivers that have never had a packet.\n"
-		"With -d, explains every troubled QP, and earlier losses too.\n",
+	.usage = "Usage: prdma why [[lqpn] QPN] [link DEV[/PORT]]\n"
+		 "\n"
+		 "Explains the state of a QP. Without a QPN, it explains one QP for each kind of\n"
+		 "trouble, and reports links that are down and packets lost in the last 10 s. If\n"
+		 "all is well, it lists the QPs that are waiting for their first packet.\n"
+		 "With -d, explains every troubled QP, and earlier losses too.\n",
 	.run = run_why,
 };

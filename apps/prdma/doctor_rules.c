@@ -142,8 +142,9 @@ check_hugetlbfs(const struct subject *host __rte_unused, struct finding *finding
 		endmntent(mounts);
 }
 
-#define RINGS_ONLY "prdma run uses only the rings: "
-#define NO_COPIES "prdma run has no kernel copies, so only SENDs of up to 4 KiB go directly: "
+#define RINGS_ONLY "prdma run cannot use the direct path, and sends packets instead: "
+#define NO_COPIES \
+	"prdma run cannot copy between processes, so only SENDs of up to 4 KiB go directly: "
 
 static bool
 has_seccomp_filter(void)
@@ -172,11 +173,12 @@ explain_no_calls(int error, struct finding *finding)
 	if (has_seccomp_filter())
 		return set_verdict(finding, VERDICT_WARN,
 				   NO_COPIES
-				   "a seccomp filter refuses them (%s); have the container "
+				   "a seccomp filter refuses the calls (%s); have the container "
 				   "or service allow process_vm_readv and process_vm_writev",
 				   strerror(error));
 	set_verdict(finding, VERDICT_WARN,
-		    NO_COPIES "the kernel lacks them (%s); it needs CONFIG_CROSS_MEMORY_ATTACH",
+		    NO_COPIES
+		    "the kernel lacks the calls (%s); it needs CONFIG_CROSS_MEMORY_ATTACH",
 		    strerror(error));
 }
 
@@ -188,7 +190,7 @@ explain_fatal_filter(enum trial_step step, struct finding *finding)
 				   RINGS_ONLY "a seccomp filter would kill it for System V shared "
 					      "memory; have it allow shmget, shmat and shmctl");
 	set_verdict(finding, VERDICT_WARN,
-		    NO_COPIES "a seccomp filter would kill it for them; have the container or "
+		    NO_COPIES "a seccomp filter would kill it for trying; have the container or "
 			      "service allow process_vm_readv and process_vm_writev");
 }
 
@@ -227,12 +229,13 @@ check_direct(const struct subject *host, struct finding *finding)
 	struct trial trial;
 
 	if (!host->live)
-		return set_verdict(finding, VERDICT_SKIP, "only a running kernel can be tried");
+		return set_verdict(finding, VERDICT_SKIP,
+				   "this needs a running kernel, not a copy of its files");
 	trial = try_direct_path();
 	if (trial.signal == SIGSYS)
 		return explain_fatal_filter(trial.step, finding);
 	if (trial.signal != 0)
-		return set_verdict(finding, VERDICT_SKIP, "the trial was ended: %s",
+		return set_verdict(finding, VERDICT_SKIP, "the test process was killed: %s",
 				   strsignal(trial.signal));
 	switch (trial.step) {
 	case TRIAL_START:
@@ -253,7 +256,7 @@ check_direct(const struct subject *host, struct finding *finding)
 		return explain_no_access(trial.error, finding);
 	case TRIAL_PASSED:
 		return set_verdict(finding, VERDICT_OK,
-				   "prdma run uses the direct path, with kernel copies");
+				   "prdma run can copy directly between processes");
 	}
 }
 
@@ -269,7 +272,7 @@ check_driver(const struct subject *nic, struct finding *finding)
 				   "not a PCI NIC: use net_af_packet or net_af_xdp");
 	if (nic->kind == SUBJECT_UNASKED)
 		return set_verdict(finding, VERDICT_SKIP,
-				   "it has %s, and is left alone: name it to have it checked",
+				   "it has %s, so it was skipped: name it to have it checked",
 				   present);
 	if (nic->kind == SUBJECT_SHARED &&
 	    count_paths(PCI_DEVICES "/%s/infiniband_verbs/uverbs*", nic->address) == 0) {
@@ -507,10 +510,11 @@ check_roce(const struct subject *nic, struct finding *finding)
 	} else if (by_devlink == 0 || by_sysfs == 0) {
 		set_verdict(finding, VERDICT_OK, "the NIC's own RoCE is off");
 	} else if (has_gids) {
-		set_verdict(finding, VERDICT_WARN, "%s; no switch was found (devlink: %s)", harm,
-			    strerror(-by_devlink));
+		set_verdict(finding, VERDICT_WARN, "%s; no setting for it was found (devlink: %s)",
+			    harm, strerror(-by_devlink));
 	} else {
-		set_verdict(finding, VERDICT_OK, "it has no RoCE GIDs and no switch (devlink: %s)",
+		set_verdict(finding, VERDICT_OK,
+			    "it has no RoCE GIDs and no RoCE setting (devlink: %s)",
 			    strerror(-by_devlink));
 	}
 }

@@ -246,7 +246,7 @@ device_tell(const struct place *at, const char *format, ...)
 		json_auto_t *reply = ask(&each, "%s", request);
 
 		if (reply == NULL && each.index > 0)
-			return fail("only processes before %d have the change: %s",
+			return fail("the change stopped at process %d, so only some have it: %s",
 				    process_at(&each)->pid, failure_reason());
 		if (reply == NULL)
 			return -1;

@@ -47,7 +47,8 @@ extern struct launch {
 int launch_parse(struct args *args);
 
 /* Prints the options that both commands have. */
-void launch_help(void);
+void launch_help_for_run(void);
+void launch_help_for_serve(void);
 
 /* Claims the port of --iface or --port, and adds what opens it to the devargs and the EAL's. */
 int launch_take_port(void);

@@ -148,15 +148,17 @@ static struct launch_option {
 	const char *help;
 	bool repeats;
 	bool needs_port;
+	bool not_for_serve;
 	bool seen;
 } table[] = {
-	{{"--fabric", .other = {parse_fabric}}, "NAME", "the local fabric (default)"},
+	{{"--fabric", .other = {parse_fabric}}, "NAME", "the fabric to join (the one named default)"},
 	{{"--udp", .other = {parse_udp}, .value_is_optional = true}, "[=WHERE]",
-		"reach other hosts by UDP; on one interface or address (all)"},
-	{{"--iface", .text = &launch.iface}, "NAME", "a kernel interface, through AF_PACKET"},
+		"use UDP sockets, on this interface or address (all)",
+		.not_for_serve = true},
+	{{"--iface", .text = &launch.iface}, "NAME", "use a kernel interface, through AF_PACKET"},
 	{{"--xdp", .flag = &launch.xdp}, NULL, "use AF_XDP for that interface"},
 	{{"--port", .text = &launch.port}, "DEVARGS",
-		"a DPDK port: a PCI address, or a virtual device"},
+		"use a DPDK port: a PCI address, or a virtual device"},
 	{{"--addr", .other = {parse_address}}, "CIDR",
 		"an address on the port; may be repeated (the interface's)",
 		.repeats = true, .needs_port = true},
@@ -170,27 +172,44 @@ static struct launch_option {
 		"one more argument for DPDK's EAL; may be repeated",
 		.repeats = true, .needs_port = true},
 	{{"--drop", DEVARG(parse_percent, "drop_rx")}, "PERCENT",
-		"lose this share of the frames that arrive"},
-	{{"--reorder", DEVARG(parse_percent, "reorder")}, "PERCENT", "let this share be overtaken"},
-	{{"--corrupt", DEVARG(parse_percent, "corrupt")}, "PERCENT", "damage this share"},
-	{{"--delay", .other = {parse_delay}}, "TIME", "hold each frame this long, in us or with ms"},
+		"drop this share of received frames"},
+	{{"--reorder", DEVARG(parse_percent, "reorder")}, "PERCENT", "reorder this share of them"},
+	{{"--corrupt", DEVARG(parse_percent, "corrupt")}, "PERCENT", "flip a bit in this share of them"},
+	{{"--delay", .other = {parse_delay}}, "TIME",
+		"delay each received frame, as in 200us or 5ms"},
 	{{"--seed", .other = {parse_seed}}, "NUMBER", "seed the choice of frames (1)"},
 	{{"--pcap", .text = &launch.pcap}, "FILE",
-		"capture the frames; later processes write FILE.PID"},
+		"capture frames; further processes write FILE.PID"},
 	{{"--devargs", .other = {parse_item, &launch.devargs}}, "KEY=VALUE",
 		"other settings of the device, such as max_qp=64", .repeats = true},
 };
 /* clang-format on */
 
-void
-launch_help(void)
+static void
+print_options(bool for_serve)
 {
-	for (const struct launch_option *option = table; option < table + RTE_DIM(table); option++)
+	for (const struct launch_option *option = table; option < table + RTE_DIM(table);
+	     option++) {
+		if (for_serve && option->not_for_serve)
+			continue;
 		printf("  %s%s%-*s %s\n", option->setting.name,
 		       option->setting.value_is_optional ? "" : " ",
 		       18 + option->setting.value_is_optional - (int)strlen(option->setting.name),
 		       option->value != NULL ? option->value : "", option->help);
+	}
 	printf("  %-19s %s\n", "-v, --verbose", "log to standard error; repeat it for more");
+}
+
+void
+launch_help_for_run(void)
+{
+	print_options(false);
+}
+
+void
+launch_help_for_serve(void)
+{
+	print_options(true);
 }
 
 static int

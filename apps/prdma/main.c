@@ -43,7 +43,7 @@ list_commands(void)
 {
 	for (const struct command *const *command = commands; *command != NULL; command++)
 		printf("  %-10s %s\n", (*command)->name, (*command)->summary);
-	puts("\nCommands may be abbreviated, and each has a help: prdma COMMAND help.");
+	puts("\nCommands may be abbreviated. For the syntax of one, run prdma COMMAND help.");
 }
 
 static const struct command root = {
@@ -55,10 +55,10 @@ static const struct command root = {
 		 "Options:\n"
 		 "  -j, --json              print JSON\n"
 		 "  -p, --pretty            indent the JSON\n"
-		 "  -d, --details           print more\n"
+		 "  -d, --details           print more fields\n"
 		 "      --pid PID           ask only this process\n"
 		 "      --file-prefix NAME  ask only processes with this EAL file prefix\n"
-		 "      --timeout SECONDS   wait this long for an answer (3)\n"
+		 "      --timeout SECONDS   wait this long for an answer (default 3)\n"
 		 "  -V, --version           print the version\n"
 		 "  -h, --help              print the help of a command\n"
 		 "\n"

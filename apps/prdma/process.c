@@ -94,7 +94,7 @@ static void
 note_refusal(struct search *search, const char *directory, const char *name, int error)
 {
 	if (error == ECONNREFUSED) {
-		fail("%s/%s is stale, left by one that has ended", directory, name);
+		fail("%s/%s is stale: its process has ended", directory, name);
 		failure_save(search->passed_over);
 		return;
 	}

@@ -146,14 +146,14 @@ static const struct param_type state_type =
 	{"mtu", &mtu_type, "the path MTU, if not the port's"}, \
 	ACK_TIMEOUT, \
 	{"retry", &integer_type, "resends after a timeout", "7", 0, 7}, \
-	{"rnr-retry", &integer_type, "resends for want of a receive; 7 is for ever", "7", 0, 7}
+	{"rnr-retry", &integer_type, "resends when the peer has no receive; 7 is for ever", "7", 0, 7}
 
 static const struct command commands[] = {
 	{"create qp", create_qp, "Make a QP, with a CQ and a buffer of its own", {
 		{"NAME", &text_type, "what to call it", .most = PRDMA_NAME_SIZE - 1},
 		DEVICE,
 		{"lane", &integer_type, "its lane, if not the next in turn", .most = UINT16_MAX},
-		{"owner", &text_type, "its owner, if not this task", .most = PRDMA_NAME_SIZE - 1},
+		{"owner", &text_type, "the owner to list, if not this process", .most = PRDMA_NAME_SIZE - 1},
 		{"type", &service_type, "its transport", "rc"},
 		{"qpn", &integer_type, "its number, if not the next", .most = MAX_24_BITS},
 		{"rkey", &integer_type, "its buffer's key, if not random", .most = UINT32_MAX},

@@ -151,7 +151,7 @@ show_lanes(const struct args *args)
 
 /* clang-format off */
 static const struct command commands[] = {
-	{"show qp", show_qp, "Show a QP in depth", {QP}},
+	{"show qp", show_qp, "Show a QP's state, work and counters", {QP}},
 	{"why", why, "Say why a QP failed or is not moving", {
 		{"QP", &qp_type, "which, if not all that are in trouble", ""},
 	}},

@@ -227,7 +227,7 @@ def what_only_the_kernel_knows():
     assert live(f"{add} 192.0.2.1/24", [], 0) == {"roce": ("warn", [])}
 
 
-NO_COPIES = "no kernel copies, so only SENDs of up to 4 KiB go directly: "
+NO_COPIES = "cannot copy between processes, so only SENDs of up to 4 KiB go directly: "
 
 
 def forbid(how, call):
@@ -257,7 +257,7 @@ def direct_with_copies():
         lack("a ptrace_scope below 3")
     leaves_nothing = '"$@"; test "$(wc -l </proc/sysvipc/shm)" = 1 || echo a segment is left'
     wrapper = [*namespaces("--ipc"), "sh", "-c", leaves_nothing, "-"]
-    assert not expect_direct(wrapper, "ok", "the direct path, with kernel copies")
+    assert not expect_direct(wrapper, "ok", "can copy directly between processes")
 
 
 @case
@@ -268,9 +268,9 @@ def direct_under_seccomp():
             expect_direct(forbid(how, call), "warn", f"{NO_COPIES}a seccomp filter {verb}.*{call}")
         for call in "shmget", "shmat", "shmctl":
             expect_direct(forbid(how, call), "warn",
-                          f"only the rings: .*seccomp filter {verb}.*{call}")
+                          f"sends packets instead: .*seccomp filter {verb}.*{call}")
     expect_direct(["env", "--ignore-signal=CHLD", *forbid("kill", "shmget")], "warn",
-                  "only the rings: a seccomp filter would kill")
+                  "sends packets instead: a seccomp filter would kill")
 
 
 @case

@@ -112,7 +112,7 @@ def check_restart(again: Settings, fresh: int) -> None:
         receiver.send({"count": 40}, again)
         receiver.expect_why(
             rf"QP# .* restarted: 192.0.2.2 started again at PSN {FIRST_PSN} when PSN 144 was due "
-            r"\(peer_restarts\), so 160 of its packets passed for duplicates", "reset this QP")
+            r"\(peer_restarts\), so 160 of its packets were taken for duplicates", "reset this QP")
         receiver.expect_totals(40 + fresh, 0)
         assert counter("peer_restarts") == 1
 

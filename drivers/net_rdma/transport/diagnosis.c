@@ -38,11 +38,11 @@ static const char *const failure_advice[IBV_WC_GENERAL_ERR + 1] = {
 	[IBV_WC_MW_BIND_ERR] = "check the window's key, and that its region allows binding"
 			       THEN_RESET,
 	[IBV_WC_BAD_RESP_ERR] = "give both ends the same path MTU" THEN_RESET,
-	[IBV_WC_REM_INV_REQ_ERR] = "ask the peer why it refused, and compare the two QPs' attributes"
+	[IBV_WC_REM_INV_REQ_ERR] = "run prdma why at the peer, and compare the two QPs' attributes"
 				   THEN_RESET,
 	[IBV_WC_REM_ACCESS_ERR] = "check that the rkey and address are the peer's present ones, and "
 				  "that its region has the remote right" THEN_RESET,
-	[IBV_WC_REM_OP_ERR] = "look at the receives that the peer posts" THEN_RESET,
+	[IBV_WC_REM_OP_ERR] = "check the keys and ranges of the peer's receives" THEN_RESET,
 	[IBV_WC_RETRY_EXC_ERR] = "check that the peer is alive and reachable, and compare the two "
 				 "ports' drop counters" THEN_RESET,
 	[IBV_WC_RNR_RETRY_EXC_ERR] = "have the peer post its receives sooner, or set rnr_retry to 7"
@@ -74,11 +74,11 @@ static const struct drop_cause {
 	[STAT_DROP_NO_BUFFER] = {"there is no mbuf to hold them",
 				 "free received mbufs sooner, or make their pool larger"},
 	[STAT_DROP_RECEIVE_TOO_SHORT] = {"they do not fit its receives",
-					 "post larger ones; on UD they need 40 bytes more"},
+					 "post larger receives; on UD they need 40 bytes more"},
 	[STAT_DROP_BROKEN_MESSAGE] = {"their messages are incomplete", ADVICE_FOR_BROKEN_MESSAGE},
 	[STAT_DROP_INVALID_REQUEST] = {"they are invalid requests",
 				       "compare the sender's requests with this QP's attributes"},
-	[STAT_DROP_ACCESS_DENIED] = {"they ask for memory that they may not have",
+	[STAT_DROP_ACCESS_DENIED] = {"they have a bad rkey, range or access right",
 				     "check the sender's rkey and address"},
 };
 
@@ -265,8 +265,8 @@ has_no_neighbour(const struct subject *subject)
 	return path->next_hop != NULL && atomic_load(&path->next_hop->mac) == 0 &&
 	       is_held_up(qp, path->next_hop) &&
 	       find(subject,
-		    "check the peer's address, subnet and VLAN; if it does not answer such "
-		    "questions, give its MAC with the neighbour devarg",
+		    "check the peer's address, subnet and VLAN; if it does not answer "
+		    "ARP or ND, give its MAC with the neighbour devarg",
 		    "there is %s", path_silence(subject->qp->lane, path).text);
 }
 
@@ -301,7 +301,7 @@ is_retrying(const struct subject *subject)
 		    req->contact == PEER_ANSWERED ?
 			    "look for loss: compare the two ports' drop counters, and try a "
 			    "smaller window devarg" :
-			    "it has never answered: check its QP's number, state, dgid and "
+			    "the peer has never answered: check its QP's number, state, dgid and "
 			    "rq_psn",
 		    "%s has not acknowledged PSN %u, which is on retry %u of %u",
 		    subject->peer.text, subject->status->acked_psn, req->retries, req->retry_cnt);
@@ -369,7 +369,7 @@ has_restarted_peer(const struct subject *subject)
 	return subject->qp->reliable && lost_lately(subject) &&
 	       find(subject, ADVICE_FOR_RESTART,
 		    "%s started %sat PSN %u when PSN %u was due (peer_restarts), so %u of its "
-		    "packets passed for %s and were dropped",
+		    "packets were taken for %s and dropped",
 		    subject->peer.text, subject->qp->resp.msn != 0 ? "again " : "",
 		    faults->lost_psn, faults->rc.stuck_psn, faults->lost_packets,
 		    psn_distance(faults->lost_psn, faults->rc.stuck_psn) < 0 ? "duplicates" :
@@ -416,9 +416,8 @@ misses_refused_packet(const struct subject *subject)
 	       find(subject,
 		    "post receives sooner, or more of them; if the sender never retries, reset "
 		    "both ends, or use UC",
-		    "it refused PSN %u for want of a receive (send_rnr_err), and %s has not sent "
-		    "it "
-		    "again",
+		    "it refused PSN %u because no receive was posted (send_rnr_err), and %s has "
+		    "not sent it again",
 		    resp->expected_psn, subject->peer.text);
 }
 
@@ -478,7 +477,7 @@ is_unheard(const struct subject *subject)
 	snprintf(advice, sizeof(advice),
 		 "if it is sending, check that it uses MAC " RTE_ETHER_ADDR_PRT_FMT
 		 ", %s, address %s, UDP port %u and an MTU of at most %u: a NIC drops other frames "
-		 "unseen",
+		 "silently",
 		 RTE_ETHER_ADDR_BYTES(&qp->lane->netif->mac), vlan, IP_TEXT(&ours), ROCE_UDP_PORT,
 		 (unsigned int)qp->lane->netif->mtu);
 	return find(subject, advice, "it is in %s, and nothing has ever come from %s",

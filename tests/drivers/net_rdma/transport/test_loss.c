@@ -181,7 +181,7 @@ Test(loss, an_rc_restart_after_more_than_half_of_all_psns, .init = script_connec
 	write_run(FIRST_PSN, 3, 0);
 	pass_over(PSN_MASK / 4 * 3);
 	write_run(FIRST_PSN, 3, 0);
-	expect_trouble("restarted", "so 3 of its packets passed for later ones");
+	expect_trouble("restarted", "so 3 of its packets were taken for later ones");
 	cr_assert_eq(endpoint_stat(a, "peer_restarts"), 1);
 }
 
@@ -191,7 +191,7 @@ Test(loss, an_rc_restart_deeper_than_any_window_ages_out, .init = script_connect
 	pass_over(100000);
 	write_run(FIRST_PSN, 3, 0);
 	write_run(FIRST_PSN, 3, 0);
-	expect_trouble("restarted", "passed for duplicates");
+	expect_trouble("restarted", "were taken for duplicates");
 	cr_assert_eq(endpoint_stat(a, "peer_restarts"), 1);
 	sim_run_for(SECONDS(11));
 	expect_calm();
