@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Copyright(c) 2026 The prdma authors
 
-"""The manual against the tree: its links, names, C and commands. doc/internals/testing.md has the rules."""
+"""The manual's links, names, C and commands. doc/internals/testing.md has the rules."""
 
 import contextlib
 import os
