@@ -157,6 +157,7 @@ backend_close(void)
 
 	for (size_t i = 0; i < RTE_DIM(damage); i++)
 		CHECK(backend_counter(damage[i]) == 0, "frames of rxe counted as %s", damage[i]);
+	CHECK(backend_counter("selective_reports") == 0, "rxe was taken for a selective peer");
 	print_stats();
 	MUST(prdma_close_device(backend_context));
 	MUST(prdma_net_destroy(device));

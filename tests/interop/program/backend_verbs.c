@@ -34,6 +34,7 @@ static struct {
 	uint64_t at_open;
 } counters[] = {
 	{"duplicate_request"},
+	{"out_of_seq_request"},
 	{"rcvd_rnr_err"},
 };
 

@@ -84,11 +84,12 @@ make_rxe_root() {
 make_guest_root() {
 	local root=$1 kernel=$2 program=$3 source=$4
 
-	make_rxe_root "$root" "$kernel" virtio_pci virtio_net 8021q
+	make_rxe_root "$root" "$kernel" virtio_pci virtio_net 8021q \
+		ifb sch_netem sch_ingress cls_u32 act_mirred
 	cp "$source/rig/guest-links.sh" "$root/links"
 	cp -r "$source/networks" "$root/"
 	copy_programs "$root" "$program" "${program%/*}/../../apps/prdma-collector" \
-		"${guest_programs[@]}"
+		tc "${guest_programs[@]}"
 	install -D -t "$root/prdma" "${program%/*}"/../../lib/preload/libprdma-{preload,engine}.so \
 		"$source/rig/beside-rxe"
 	copy_libraries "$root" "$root/prdma/libprdma-engine.so"
