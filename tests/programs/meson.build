@@ -92,6 +92,7 @@ foreach name, suite : {
         'run_idle': 'preload',
         'run_launcher': 'preload',
         'run_netlink': 'preload',
+        'run_paths': 'verbs',
         'run_pipeline': 'verbs',
         'run_linking': 'preload',
         'run_pyverbs': 'verbs',
