@@ -67,11 +67,18 @@ def kill_peers(launch, address, survivor_side, rounds, **options):
         expect_no_growth(survivor.footprints)
 
 
+def fabric_memory():
+    return sum(file.stat().st_blocks * 512 for file in Path("/dev/shm").glob(f"*-{FABRIC}"))
+
+
 def kill_peers_on_one_host(survivor_side):
-    sizes = [sum(file.stat().st_blocks * 512 for file in Path("/dev/shm").glob(f"*-{FABRIC}"))
+    with ledger(on_one_host, 0, LOOPBACK):
+        directory = fabric_memory()
+    sizes = [fabric_memory() - directory
              for _ in kill_peers(on_one_host, LOOPBACK, survivor_side, 16)]
-    # The directory, and one pair's two rings of each size.
-    assert 0 < max(sizes) < 1 << 20, sizes
+    assert 0 < directory < 1 << 20, directory
+    # One pair's home ring and small ring each way, in slots of 12 KiB.
+    assert 0 < max(sizes) <= 4 * 12 << 10, sizes
 
 
 @case
