@@ -85,6 +85,8 @@ static void
 check_hugepages(const struct subject *subject, struct finding *finding)
 {
 	char directory[64] = "sys/kernel/mm", where[32] = "", pattern[128];
+	/* Only a NIC needs them, and each NIC is checked for itself. */
+	enum verdict lack = subject->kind == SUBJECT_HOST ? VERDICT_WARN : VERDICT_FAIL;
 	long free_mib = 0, smallest_kib = LONG_MAX;
 	glob_t sizes = {0};
 
@@ -109,10 +111,9 @@ check_hugepages(const struct subject *subject, struct finding *finding)
 	if (free_mib >= LEAST_HUGE_MIB)
 		return set_verdict(finding, VERDICT_OK, "%ld MiB are free%s", free_mib, where);
 	if (smallest_kib == LONG_MAX)
-		return set_verdict(finding, VERDICT_FAIL, "the kernel offers none%s", where);
-	set_verdict(finding, VERDICT_FAIL,
-		    "%ld MiB are free%s, and a device on a NIC needs about %d", free_mib, where,
-		    LEAST_HUGE_MIB);
+		return set_verdict(finding, lack, "the kernel offers none%s", where);
+	set_verdict(finding, lack, "%ld MiB are free%s, and a device on a NIC needs about %d",
+		    free_mib, where, LEAST_HUGE_MIB);
 	snprintf(pattern, sizeof(pattern), "%s/hugepages/hugepages-%ldkB/nr_hugepages", directory,
 		 smallest_kib);
 	add_command(finding, "echo %ld | %stee /%s",

@@ -165,10 +165,10 @@ def the_whole_host():
            rf"{ADDRESS} enp3s0\n  skip +driver +it has ixgbe.*\n\Z", text)
 
     put({"proc/mounts": "", "sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages": 0})
-    result = run(prdma("doctor", "root", "root"), status=1)
-    expect(r"fail +hugepages .*\n +echo 256 \| .*tee /sys/kernel/mm/", result.stdout)
+    result = run(prdma("doctor", "root", "root"))
+    expect(r"warn +hugepages .*\n +echo 256 \| .*tee /sys/kernel/mm/", result.stdout)
     expect(r"warn +hugetlbfs .*\n.*mkdir.*\n.*mount -t hugetlbfs", result.stdout)
-    assert result.stderr == "prdma: 1 check failed\n"
+    assert result.stderr == ""
 
 
 @case
