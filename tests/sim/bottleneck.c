@@ -70,7 +70,7 @@ set_off(struct node *to, const uint8_t *bytes, uint32_t len, uint64_t arrives)
 		(struct traveller){.arrives = arrives, .serial = serial++, .to = to, .len = len};
 	memcpy(traveller->bytes, bytes, len);
 	RB_INSERT(travellers, &travellers, traveller);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): no two compare equal, so the tree has it */
 
 /* "now" is in ps. */
 static void
@@ -138,8 +138,10 @@ bottleneck_start(const struct bottleneck *settings)
 void
 bottleneck_stop(void)
 {
-	while (!RB_EMPTY(&travellers))
+	while (!RB_EMPTY(&travellers)) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): removing the root changes it */
 		free(RB_REMOVE(travellers, &travellers, RB_ROOT(&travellers)));
+	}
 	for (unsigned int i = 0; i < sim.node_count; i++)
 		sim.nodes[i].tx_blocked = false;
 }

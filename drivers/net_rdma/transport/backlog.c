@@ -15,7 +15,7 @@ enum {
 };
 
 static enum task_result run(struct lane *lane, struct task *task, unsigned int budget);
-static void on_timer(void *lane, struct timer *timer);
+static void on_timer(void *owner, struct timer *timer);
 
 static void
 wake_at(struct backlog *backlog, uint64_t when)
@@ -85,6 +85,9 @@ refuse(struct lane *lane, struct net_qp *qp)
 static void
 watch_gap(struct lane *lane, struct backlog *backlog)
 {
+	/* The expected request is here, and waits for the next turn. */
+	if (backlog->can_execute)
+		return;
 	gap_open(&backlog->gap, lane->now);
 	if (lane->now >= gap_deadline(&backlog->gap))
 		refuse(lane, backlog->qp);
@@ -146,7 +149,7 @@ hold(struct lane *lane, struct backlog *backlog, const struct packet *pkt)
 
 	store_drop_before(lane, &backlog->early, expected);
 	if (backlog->early.count == 0)
-		backlog->horizon = expected;
+		backlog->horizon = backlog->front = expected;
 	if (psn_distance(pkt->psn, backlog->horizon) > LONGEST_GAP)
 		return false;
 	if (store_find(&backlog->early, pkt->psn) != NULL)
@@ -207,7 +210,7 @@ backlog_defer(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 void
 backlog_note_duplicate(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
-	struct backlog *backlog = qp->resp.backlog;
+	struct backlog *backlog = qp->resp.is_selective ? backlog_of(qp) : qp->resp.backlog;
 
 	if (backlog == NULL)
 		return;
@@ -225,6 +228,24 @@ static inline bool
 is_receiving(const struct net_qp *qp)
 {
 	return qp->state != IBV_QPS_ERR && !qp->overran;
+}
+
+/* After an RNR NAK a standard peer sends all again, and a sequence NAK would cut its wait short. */
+static void
+drop_if_refused(struct lane *lane, struct backlog *backlog)
+{
+	const struct responder *resp = &backlog->qp->resp;
+
+	if (resp->is_selective || !responder_is_unready(resp))
+		return;
+	gap_close(&backlog->gap, lane->now);
+	store_clear(lane, &backlog->early);
+}
+
+static inline bool
+has_standard_gap(const struct net_qp *qp)
+{
+	return qp->resp.state == RESPONDER_HOLDING && is_receiving(qp) && !qp->resp.is_selective;
 }
 
 static void
@@ -250,9 +271,7 @@ execute_held(struct lane *lane, struct net_qp *qp, struct backlog *backlog)
 	backlog->can_execute = count > HELD_PER_TURN;
 	if (backlog->can_execute)
 		lane_wake(lane, &backlog->task);
-	/* Any other peer will send all of it again. */
-	if (!resp->is_selective && responder_is_unready(resp))
-		store_clear(lane, &backlog->early);
+	drop_if_refused(lane, backlog);
 	if (backlog->early.count != 0)
 		begin_holding(lane, resp);
 }
@@ -263,6 +282,7 @@ backlog_advance(struct lane *lane, struct net_qp *qp)
 	struct backlog *backlog = qp->resp.backlog;
 	bool peer_goes_back = backlog->gap.state == GAP_BLAMED;
 
+	drop_if_refused(lane, backlog);
 	if (backlog->front == qp->resp.expected_psn)
 		return;
 	backlog->front = qp->resp.expected_psn;
@@ -273,9 +293,14 @@ backlog_advance(struct lane *lane, struct net_qp *qp)
 	execute_held(lane, qp, backlog);
 	/* After a NAK the peer is about to fill the next gap too, unless another packet shows it.
 	 */
-	if (qp->resp.state == RESPONDER_HOLDING && is_receiving(qp) && !qp->resp.is_selective &&
-	    !peer_goes_back && !backlog->can_execute)
+	if (has_standard_gap(qp) && !peer_goes_back)
 		watch_gap(lane, backlog);
+}
+
+static enum task_result
+run_reports(struct lane *lane, struct task *task, unsigned int budget)
+{
+	return report_run(lane, container_of(task, struct backlog, task), budget);
 }
 
 static enum task_result
@@ -290,6 +315,12 @@ run(struct lane *lane, struct task *task, unsigned int budget)
 		/* Before any ACK, which must not go out for a completion that a full CQ then loses.
 		 */
 		lane_publish_completions(lane);
+		if (has_standard_gap(qp))
+			watch_gap(lane, backlog);
 	}
-	return is_receiving(qp) ? report_run(lane, backlog, budget) : TASK_IDLE;
+	if (!is_receiving(qp))
+		return TASK_IDLE;
+	/* A report alone is never held back, any more than an ACK. */
+	return backlog->repair_count != 0 ? pace_run(qp, task, run_reports, budget) :
+					    report_run(lane, backlog, budget);
 }

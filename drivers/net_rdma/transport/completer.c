@@ -276,8 +276,6 @@ retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 				      memory_order_relaxed);
 	go_back(qp);
 	timer_stop(&req->timer);
-	if (qp_is_selective(qp) && qp_needs_timer(qp))
-		qp_start_timeout(lane, qp);
 	lane_wake(lane, &req->task);
 }
 
@@ -329,16 +327,14 @@ completer_timeout(void *lane, struct timer *timer)
 
 	if (qp->req.state == REQUESTER_RNR_WAIT) {
 		requester_note(&qp->req, RNR_WAIT_OVER);
-		if (qp_is_selective(qp) && qp_needs_timer(qp))
-			qp_start_timeout(lane, qp);
 		lane_wake(lane, &qp->req.task);
 		return;
 	}
 	if (qp->direct != NULL && direct_take_over(lane, qp))
 		return;
 	if (qp->lane->now < qp->req.timeout_at) {
-		if (qp->req.timeout != 0 &&
-		    (qp->direct == NULL || lane_is_lossy(lane) || qp_is_selective(qp))) {
+		if (qp_is_selective(qp) ||
+		    (qp->req.timeout != 0 && (qp->direct == NULL || lane_is_lossy(lane)))) {
 			qp->req.recovery.probe_due = true;
 			qp->req.recovery.backoff++;
 		}

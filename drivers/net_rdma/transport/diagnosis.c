@@ -11,6 +11,7 @@
 
 #include <rte_string_fns.h>
 
+#include "transport/backlog.h"
 #include "transport/direct.h"
 
 #define LONG_UNPOLLED SECONDS(1)
@@ -396,6 +397,9 @@ misses_packet(const struct subject *subject)
 {
 	const struct responder *resp = &subject->qp->resp;
 
+	/* It has come, and waits for the responses before it to be sent. */
+	if (resp->backlog != NULL && resp->backlog->lacks_depth)
+		return false;
 	return (resp->state == RESPONDER_HOLDING ||
 		(resp->state == RESPONDER_AFTER_NAK && resp->syndrome == SYNDROME_NAK_SEQUENCE)) &&
 	       since(subject, resp->gap_seen_at) >= LONG_UNHEALED &&

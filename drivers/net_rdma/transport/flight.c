@@ -22,7 +22,7 @@ enum {
 	PACKETS_PER_PATH = 4,
 };
 
-static void on_timer(void *lane, struct timer *timer);
+static void on_timer(void *owner, struct timer *timer);
 
 static void
 wake_at(struct flight *flight, uint64_t when)
@@ -101,7 +101,9 @@ on_timer(void *owner, struct timer *timer)
 
 	if (qp->state == IBV_QPS_ERR) {
 		flight_end(qp);
-	} else if (!is_idle(qp)) {
+		return;
+	}
+	if (!is_idle(qp)) {
 		lane_wake(lane, &qp->req.task);
 	} else if (lane->now < flight->used_at + IDLE_LIMIT) {
 		wake_at(flight, flight->used_at + IDLE_LIMIT);
@@ -143,8 +145,26 @@ flight_note_rewind(struct net_qp *qp)
 	store_clear(qp->lane, &flight->early);
 	flight->executed = qp->req.acked_psn;
 	flight->expects_repeats = true;
+	flight->reread_until = 0;
 	if (flight->gap.state == GAP_OPEN)
 		gap_blame(&flight->gap, qp->req.acked_psn & PSN_MASK);
+}
+
+/* Likewise for a probe. One is needless while a gap is waited for, which ends in a retry. */
+bool
+flight_allow_probe(struct net_qp *qp)
+{
+	const struct send_wqe *wqe = work_queue_oldest(&qp->sq);
+	struct flight *flight = qp->req.flight;
+	uint64_t psn = qp->req.acked_psn;
+
+	if (wqe->opcode != IBV_WR_RDMA_READ)
+		return true;
+	if (flight->gap.state == GAP_OPEN)
+		return false;
+	store_clear(qp->lane, &flight->early);
+	flight->reread_until = psn + qp_left_in_part(qp, wqe, psn - wqe->psn);
+	return true;
 }
 
 void
@@ -219,6 +239,13 @@ flight_note_trip(struct flight *flight, uint64_t sent_at)
 
 /* Responses that come early. */
 
+static bool
+may_hold_plainly(const struct net_qp *qp, const struct flight *flight)
+{
+	return qp->req.state == REQUESTER_SENDING && flight->gap.wait != 0 &&
+	       qp->req.acked_psn >= flight->reread_until;
+}
+
 void
 flight_take_early(struct lane *lane, struct net_qp *qp, const struct packet *pkt, uint64_t psn)
 {
@@ -228,7 +255,7 @@ flight_take_early(struct lane *lane, struct net_qp *qp, const struct packet *pkt
 	if ((pkt->flags & IS_ACK) != 0)
 		return;
 	store_drop_before(lane, &flight->early, qp->req.acked_psn);
-	if ((!is_selective && (qp->req.state != REQUESTER_SENDING || flight->gap.wait == 0)) ||
+	if ((!is_selective && !may_hold_plainly(qp, flight)) ||
 	    !store_hold(lane, &flight->early, pkt))
 		lane_count(lane, STAT_DROP_EARLY_RESPONSE);
 	else if (is_selective)
@@ -437,7 +464,7 @@ flight_run(struct lane *lane, struct task *task, unsigned int budget)
 
 	if (qp->req.acked_psn == qp->req.fresh_psn && !has_use_for_flight(qp)) {
 		flight->query_due = flight->released < flight->kept_until;
-		if (!selective_ask(lane, flight))
+		if (flight->mode == FLIGHT_SELECTIVE && !selective_ask(lane, flight))
 			return TASK_NO_BUFFER;
 		flight_end(qp);
 		return TASK_MORE;
@@ -445,8 +472,12 @@ flight_run(struct lane *lane, struct task *task, unsigned int budget)
 	if (flight->mode == FLIGHT_OFFERING || flight->mode == FLIGHT_CHANGING)
 		selective_negotiate(lane, flight);
 	result = send_some(lane, qp, flight, budget);
-	if (flight->mode == FLIGHT_SELECTIVE && qp->state != IBV_QPS_ERR &&
-	    !selective_ask(lane, flight))
-		result = TASK_NO_BUFFER;
+	if (flight->mode == FLIGHT_SELECTIVE && qp->state != IBV_QPS_ERR) {
+		if (!selective_ask(lane, flight))
+			result = TASK_NO_BUFFER;
+		/* Only now, since a rate limit may have held the retry back for many timeouts. */
+		if (qp->req.timer.deadline == 0 && qp_needs_timer(qp))
+			qp_start_timeout(lane, qp);
+	}
 	return result == TASK_IDLE && !is_done ? TASK_MORE : result;
 }

@@ -41,7 +41,8 @@ struct flight {
 	struct store early;
 	uint64_t executed; /* as far as the peer's answers show */
 	struct gap gap;
-	bool expects_repeats; /* of responses, since it went back */
+	bool expects_repeats;  /* of responses, since it went back */
+	uint64_t reread_until; /* the PSN after the READ request that a probe last repeated */
 
 	uint64_t offer_from; /* the acked_psn from which an offer may be made */
 	uint64_t offer_at;
@@ -77,6 +78,9 @@ __rte_cold void flight_note_limit(struct net_qp *qp, bool has_sent);
 /* The completer is about to go back, unless it is selective. */
 void flight_note_loss(struct net_qp *qp);
 void flight_note_rewind(struct net_qp *qp);
+
+/* The requester is about to repeat its oldest packet. Returns false if it is not to. */
+bool flight_allow_probe(struct net_qp *qp);
 
 void flight_note_acked(struct net_qp *qp, uint32_t packets);
 void flight_note_trip(struct flight *flight, uint64_t sent_at);

@@ -3,7 +3,7 @@
  */
 
 #include "transport/pace.h"
-#include "transport/qp.h"
+#include "transport/backlog.h"
 
 enum {
 	NS_KBPS_PER_BYTE = 8 * 1000 * 1000,
@@ -31,6 +31,9 @@ wake_both(void *lane, struct timer *timer)
 {
 	struct net_qp *qp = container_of(timer, struct net_qp, pace.timer);
 
+	/* All else that the peer reads waits for these. */
+	if (qp->resp.backlog != NULL && qp->resp.backlog->repair_count != 0)
+		lane_wake(lane, &qp->resp.backlog->task);
 	/* The first may use up all that has been paid for, so they take turns at being it. */
 	qp->pace.replies_first = !qp->pace.replies_first;
 	if (qp->resp.serving != qp->resp.accepted && qp->pace.replies_first)
@@ -54,8 +57,8 @@ advance(struct net_qp *qp, uint32_t bytes_sent)
 			      line_rate(qp), qp->lane->now, bytes_sent);
 }
 
-static enum task_result
-run_paced(struct net_qp *qp, struct task *task, task_run *run, unsigned int budget)
+enum task_result
+pace_run(struct net_qp *qp, struct task *task, task_run *run, unsigned int budget)
 {
 	uint64_t before = qp->stats[STAT_SENT_BYTES], rate, arrears, sent;
 	struct pace *pace = &qp->pace;
@@ -92,7 +95,7 @@ run_requests(struct lane *lane __rte_unused, struct task *task, unsigned int bud
 {
 	struct net_qp *qp = container_of(task, struct net_qp, req.task);
 
-	return run_paced(qp, task, qp_sender(qp), budget);
+	return pace_run(qp, task, qp_sender(qp), budget);
 }
 
 /* An ACK alone is never held back, which would only slow the peer. */
@@ -103,7 +106,7 @@ run_replies(struct lane *lane, struct task *task, unsigned int budget)
 
 	if (qp->resp.serving == qp->resp.accepted)
 		return reply_run(lane, task, budget);
-	return run_paced(qp, task, reply_run, budget);
+	return pace_run(qp, task, reply_run, budget);
 }
 
 void

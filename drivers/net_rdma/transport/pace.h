@@ -15,6 +15,7 @@
 #include <rte_common.h>
 
 #include "base/timer.h"
+#include "lane/task.h"
 #include "transport/dcqcn.h"
 
 struct net_qp;
@@ -32,6 +33,9 @@ struct pace {
 void pace_init(struct pace *pace);
 void pace_set_limit(struct net_qp *qp, uint32_t kbps);
 void pace_slow_down(struct net_qp *qp);
+
+/* Gives one of the QP's tasks what its rate allows, if it has one. */
+enum task_result pace_run(struct net_qp *qp, struct task *task, task_run *run, unsigned int budget);
 
 /* After its rate has changed, or what qp_sender() gives. */
 void pace_choose_tasks(struct net_qp *qp);

@@ -506,11 +506,12 @@ qp_await_answer(struct lane *lane, struct net_qp *qp)
 	timer_start(&lane->timers, &qp->req.timer, lane->now + wait);
 }
 
+/* A selective peer may wait for a query on a path that loses nothing, whatever the timeout. */
 static inline bool
 qp_needs_timer(const struct net_qp *qp)
 {
 	return qp->req.acked_psn != qp->req.fresh_psn &&
-	       (qp->req.timeout != 0 || qp->direct != NULL);
+	       (qp->req.timeout != 0 || qp->direct != NULL || qp->req.peer_is_selective);
 }
 
 /* For a QP that needs its timer. */

@@ -13,14 +13,22 @@ enum {
 	PACKETS_PER_PATH = 4,
 };
 
+/* Whether a requester could have that PSN as its oldest, even in a packet that was overtaken. */
+static bool
+is_recent(const struct responder *resp, uint32_t psn)
+{
+	return ((resp->expected_psn - psn) & PSN_MASK) <= 2 * NET_MAX_WINDOW;
+}
+
 bool
 report_take_offer(struct lane *lane, struct net_qp *qp, const struct packet *pkt)
 {
 	struct responder *resp = &qp->resp;
 	struct backlog *backlog;
 
-	if (!packet_is_offer(pkt) || !lane_transport(lane)->config.selective ||
-	    qp_is_served_by_others(qp) || (backlog = backlog_of(qp)) == NULL)
+	if (!packet_is_offer(pkt) || !is_recent(resp, pkt->psn) ||
+	    !lane_transport(lane)->config.selective || qp_is_served_by_others(qp) ||
+	    (backlog = backlog_of(qp)) == NULL)
 		return false;
 	resp->is_selective = true;
 	report_soon(lane, backlog);
@@ -182,8 +190,7 @@ report_take_query(struct lane *lane, struct net_qp *qp, const struct packet *pkt
 	struct responder *resp = &qp->resp;
 	struct backlog *backlog;
 
-	if (!resp->is_selective ||
-	    ((resp->expected_psn - pkt->psn) & PSN_MASK) > 2 * NET_MAX_WINDOW) {
+	if (!resp->is_selective || !is_recent(resp, pkt->psn)) {
 		lane_count(lane, STAT_DROP_STALE_REQUEST);
 		return;
 	}

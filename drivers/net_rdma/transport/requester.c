@@ -249,7 +249,7 @@ send_probe(struct lane *lane, struct net_qp *qp)
 	const struct send_wqe *wqe;
 
 	req->recovery.probe_due = false;
-	if (req->next_psn == req->acked_psn)
+	if (req->next_psn == req->acked_psn || (req->flight != NULL && !flight_allow_probe(qp)))
 		return;
 	qp_count(qp, STAT_LOSS_PROBES, 1);
 	recovery_note_probe(qp);

@@ -295,7 +295,7 @@ void
 scoreboard_lacks(struct scoreboard *board, uint64_t psn, uint64_t stamp)
 {
 	if (psn != board->executed || psn == board->end || stamp <= board->held_at ||
-	    !has_reached_peer(scoreboard_at(board, psn)))
+	    stamp > board->last_stamp || !has_reached_peer(scoreboard_at(board, psn)))
 		return;
 	for (; psn != board->end; psn++) {
 		struct psn_record *record = scoreboard_at(board, psn);

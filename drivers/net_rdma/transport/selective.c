@@ -108,8 +108,10 @@ become_selective(struct lane *lane, struct flight *flight)
 	uint32_t span = req->fresh_psn - req->acked_psn;
 
 	scoreboard_init(&flight->board, req->acked_psn, &flight->control);
-	if (!scoreboard_reserve(&flight->board, RTE_MAX(span, flight->control.start)))
+	if (!scoreboard_reserve(&flight->board, RTE_MAX(span, flight->control.start))) {
+		flight->mode = FLIGHT_PLAIN;
 		return;
+	}
 	flight->mode = FLIGHT_SELECTIVE;
 	flight->board.evidence_trip = req->recovery.trip;
 	flight->kept_until = flight->released = flight->confirmed = req->acked_psn;
