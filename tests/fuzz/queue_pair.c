@@ -40,9 +40,14 @@ const char *
 queue_pair_devargs(const struct setting *setting, const char *more)
 {
 	static char text[256];
+	char window[16] = "";
 
-	snprintf(text, sizeof(text), "%s,window=%u", more,
-		 setting->window != 0 ? 1 + setting->window : 128);
+	if ((setting->flags & FREE_WINDOW) == 0)
+		snprintf(window, sizeof(window), ",window=%u",
+			 setting->window != 0 ? 1 + setting->window : 128);
+	snprintf(text, sizeof(text), "%s%s%s%s", more, window,
+		 (setting->flags & NO_HOLD) ? ",hold=0" : "",
+		 (setting->flags & SPRAYING) ? ",spray=3" : "");
 	return text;
 }
 

@@ -21,6 +21,9 @@ enum queue_pair_flag {
 	REFILLING = 1 << 2,
 	WITH_MBUFS = 1 << 3,
 	CHOSEN_KEYS = 1 << 4, /* that differ only in their tags */
+	FREE_WINDOW = 1 << 5,
+	NO_HOLD = 1 << 6,
+	SPRAYING = 1 << 7,
 };
 
 /* What a peer's request may name. */
@@ -73,9 +76,13 @@ enum packet_flag {
 	CONGESTED = 1 << 2,
 	TO_GROUP = 1 << 3,
 	FROM_START = 1 << 4, /* or else the request ends where its area does */
+	KEPT = 1 << 5,
 };
 
 action_fn send_packet;
+/* Of selective recovery. */
+action_fn send_offer, send_report, send_selective_query;
+void watch_queries(void);
 
 #define QUEUE_PAIR_ACTIONS                                                        \
 	[PACKET] = send_packet, [POST] = post_request, [RECEIVE] = post_receives, \

@@ -79,6 +79,8 @@ enum action {
 	SCRIBBLE,
 	DRAIN,
 	DEPART,
+	OFFER,
+	REPORT,
 	ACTIONS,
 };
 

@@ -8,6 +8,7 @@
 #include "peer.h"
 #include "queue_pair.h"
 #include "stage.h"
+#include "wire/selective.h"
 
 enum {
 	RC,
@@ -33,6 +34,7 @@ open_reliable(const struct setting *setting)
 		[RC] = IBV_QPT_RC, [XRC_SEND] = IBV_QPT_XRC_SEND, [XRC_RECV] = IBV_QPT_XRC_RECV};
 
 	open_qp(setting, types[setting->kind % RTE_DIM(types)]);
+	watch_queries();
 }
 
 static void
@@ -86,9 +88,54 @@ seed_requester(struct setting setting)
 	     SENT(ACK, .code = SYNDROME_NAK_ACCESS));
 }
 
+/* It holds requests and keeps responses, repairs some, and is left with both. */
+static void
+seed_selective_responder(struct setting setting)
+{
+	SEED(setting, SENT(WRITE_ONLY, .length = 8), {OFFER},
+	     SENT(READ, .how = KEPT, .length = 700), SENT(FETCH_ADD, .how = KEPT),
+	     SENT(WRITE_ONLY, .offset = 1, .length = 8), {AGAIN}, SENT(SEND_ONLY, .offset = 2),
+	     SENT(READ, .how = KEPT, .offset = 3, .length = 8),
+	     {QUERY, .offset = -4, .which = 1, .value = 0xa}, SENT(WRITE_ONLY, .length = 8),
+	     {RECEIVE, .length = 8}, {QUERY}, SENT(SEND_ONLY, .offset = 1), {PAUSE, .what = 32});
+	SEED(setting, SENT(WRITE_ONLY, .length = 8), {OFFER}, {HOLD},
+	     SENT(READ, .how = KEPT, .length = AREA_SIZE),
+	     SENT(READ, .how = KEPT, .offset = 32, .length = 8),
+	     SENT(FETCH_ADD, .how = KEPT, .offset = 33), SENT(FETCH_ADD, .how = KEPT, .offset = 34),
+	     {HOLD}, {QUERY, .offset = -20, .which = 2, .value = UINT32_MAX}, {QUERY});
+}
+
+/* After a loss it offers, and is selective with nothing in flight. */
+#define AGREED                                                                 \
+	POSTED(SEND, .length = 600), SENT(ACK, .code = SYNDROME_NAK_SEQUENCE), \
+		SENT(ACK, .offset = 2), POSTED(SEND),                          \
+	{                                                                      \
+		REPORT, .offset = 1                                            \
+	}
+
+static void
+seed_selective_requester(struct setting setting)
+{
+	SEED(setting, AGREED, POSTED(RDMA_WRITE, .length = 2000), POSTED(SEND, .how = FENCED),
+	     {REPORT, .what = REPORT_GAP, .which = 1, .value = 0x76}, {PAUSE, .what = 17},
+	     {REPORT, .offset = 1}, {PAUSE, .what = 21}, {REPORT, .what = REPORT_GAP, .code = 1},
+	     SENT(ACK, .offset = 7, .code = SYNDROME_KIND_RNR | 1), {PAUSE, .what = TIMEOUT},
+	     {REPORT, .what = 2, .offset = 1}, {PAUSE, .what = 31});
+	SEED(setting, AGREED, POSTED(RDMA_READ, .length = 1024),
+	     POSTED(ATOMIC_FETCH_AND_ADD, .length = 8), POSTED(SEND),
+	     SENT(READ_RESPONSE_MIDDLE, .offset = 1), SENT(ATOMIC_ACK, .offset = 4),
+	     {PAUSE, .what = 17}, {REPORT, .offset = 6, .code = 1}, SENT(READ_RESPONSE_FIRST),
+	     SENT(READ_RESPONSE_MIDDLE), {MOVE}, SENT(READ_RESPONSE_LAST), {PAUSE, .what = 31});
+}
+
 static void
 seed_reliable(void)
 {
+	seed_selective_responder(SETTING(.kind = RC));
+	seed_selective_responder(SETTING(ON_IPV6 | TWO_LANES, XRC_RECV, NO_HOLD | SPRAYING));
+	seed_selective_responder(SETTING(EMBEDDED, RC, WITH_MBUFS, .rate = 10000));
+	seed_selective_requester(SETTING(0, RC, FREE_WINDOW | SPRAYING));
+	seed_selective_requester(SETTING(ON_IPV6, XRC_SEND, NO_HOLD, .window = 9));
 	seed_responder(SETTING(.kind = RC));
 	seed_responder(SETTING(ON_IPV6 | ON_VLAN | TWO_LANES, RC, WITH_SRQ));
 	seed_responder(SETTING(EMBEDDED, XRC_RECV));
@@ -127,13 +174,16 @@ const struct target reliable_target = {
 	&(const struct play){open_reliable,
 			     queue_pair_reap,
 			     queue_pair_close,
-			     {QUEUE_PAIR_ACTIONS, [RESOLVE] = send_resolution}},
+			     {QUEUE_PAIR_ACTIONS, [RESOLVE] = send_resolution, [OFFER] = send_offer,
+			      [REPORT] = send_report, [QUERY] = send_selective_query}},
 	.make_seeds = seed_reliable,
 	MILESTONES("rdma_recvs", "rdma_sends", "rx_write_requests", "rx_read_requests",
 		   "rx_atomic_requests", "duplicate_request", "out_of_seq_request", "send_rnr_err",
 		   "rcvd_rnr_err", "rcvd_seq_err", "implied_nak_seq_err", "local_ack_timeout_err",
 		   "np_cnp_sent", "rp_cnp_handled", "handed_over_pkts", "tx_shortages",
-		   "read_completed", "RETRY_EXC_ERR", "REM_ACCESS_ERR", "mbuf", "mbuf_chain"),
+		   "read_completed", "RETRY_EXC_ERR", "REM_ACCESS_ERR", "mbuf", "mbuf_chain",
+		   "held_pkts", "kept_pkts", "hold_shortages", "selective_offers",
+		   "selective_reports", "selective_losses"),
 };
 
 const struct target unreliable_target = {

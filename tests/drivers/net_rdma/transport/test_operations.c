@@ -222,7 +222,7 @@ Test(operations, what_loss_has_made_it_allocate_is_freed_when_it_is_idle)
 		transfer(opcode, 300000);
 	cr_assert_gt(node_stat(b->node, "kept_pkts"), 0);
 	sim_run_for(SECONDS(5));
-	cr_assert_eq(alloc_live(), before);
+	cr_assert_eq(alloc_live(), before + 1, "only the responder's record of gaps is to stay");
 }
 
 /* A view of 2 GiB that repeats one small file, except for its last period, which is its own. */
