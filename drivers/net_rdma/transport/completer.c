@@ -259,7 +259,7 @@ retry(struct lane *lane, struct net_qp *qp, enum net_stat sign)
 	qp_count(qp, sign, 1);
 	if (req->retries == 0)
 		req->first_retry_at = lane->now;
-	recovery_note_loss(qp);
+	recovery_note_loss(qp, sign == STAT_LOCAL_ACK_TIMEOUT_ERR && req->retries == 0);
 	if ((sign == STAT_LOCAL_ACK_TIMEOUT_ERR || !may_answer_probe(req)) &&
 	    req->retries++ >= req->retry_cnt) {
 		give_up(lane, qp,

@@ -54,7 +54,7 @@ flight_of(struct net_qp *qp)
 	flight->timer.fire = on_timer;
 	flight->used_at = qp->lane->now;
 	flight->executed = qp->req.acked_psn;
-	/* The first release takes a repeat of a connection's first PSN for a restart. */
+	/* A peer that does not accept may take a repeat of its first PSN for a restart. */
 	flight->offer_from = qp->req.acked_psn + 2;
 	window_control_init(&flight->control, qp->req.window, cap != 0 ? cap : NET_MAX_WINDOW,
 			    qp->lane->now);
@@ -122,9 +122,10 @@ on_timer(void *owner, struct timer *timer)
 void
 flight_note_limit(struct net_qp *qp, bool has_sent)
 {
+	const struct transport_config *config = &lane_transport(qp->lane)->config;
 	struct flight *flight = qp->req.flight;
 
-	if (flight == NULL && lane_transport(qp->lane)->config.window == 0) {
+	if (flight == NULL && (config->window == 0 || config->spray > 1)) {
 		flight = flight_of(qp);
 		if (flight != NULL && has_sent)
 			recovery_note_sent(qp);
@@ -135,7 +136,8 @@ flight_note_limit(struct net_qp *qp, bool has_sent)
 
 /*
  * A READ that is asked for again reads anew, so what is held would be older than the responses
- * before it. A program may rely on its READs being executed in order.
+ * before it. A program may rely on its READs being executed in order. Nothing tells the two answers
+ * to one PSN apart, so none is held until all that was asked for twice is done with.
  */
 void
 flight_note_rewind(struct net_qp *qp)
@@ -144,8 +146,7 @@ flight_note_rewind(struct net_qp *qp)
 
 	store_clear(qp->lane, &flight->early);
 	flight->executed = qp->req.acked_psn;
-	flight->expects_repeats = true;
-	flight->reread_until = 0;
+	flight->reread_until = qp->req.fresh_psn;
 	if (flight->gap.state == GAP_OPEN)
 		gap_blame(&flight->gap, qp->req.acked_psn & PSN_MASK);
 }
@@ -163,7 +164,8 @@ flight_allow_probe(struct net_qp *qp)
 	if (flight->gap.state == GAP_OPEN)
 		return false;
 	store_clear(qp->lane, &flight->early);
-	flight->reread_until = psn + qp_left_in_part(qp, wqe, psn - wqe->psn);
+	flight->reread_until =
+		RTE_MAX(flight->reread_until, psn + qp_left_in_part(qp, wqe, psn - wqe->psn));
 	return true;
 }
 
@@ -179,22 +181,18 @@ flight_note_stale(struct net_qp *qp, const struct packet *pkt)
 		return;
 	}
 	gap_note_duplicate(&flight->gap, pkt->psn);
-	/* It went back for a response that was only late, and the second answers begin here. */
-	if (flight->expects_repeats)
-		store_clear(qp->lane, &flight->early);
-	flight->expects_repeats = false;
 }
 
 void
-flight_note_loss(struct net_qp *qp)
+flight_note_loss(struct net_qp *qp, bool may_be_stall)
 {
 	struct flight *flight = flight_of(qp);
 
 	if (flight == NULL || flight->mode == FLIGHT_SELECTIVE)
 		return;
 	/* A grown window may have lost many in one overflow, and the peer tells of each in turn. */
-	if (qp->req.acked_psn >= flight->cut_psn ||
-	    flight->control.window <= flight->control.start) {
+	if (!may_be_stall && (qp->req.acked_psn >= flight->cut_psn ||
+			      flight->control.window <= flight->control.start)) {
 		window_control_rewound(&flight->control, qp->req.fresh_psn - qp->req.acked_psn,
 				       qp->lane->now);
 		flight->cut_psn = qp->req.fresh_psn;

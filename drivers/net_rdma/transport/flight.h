@@ -41,7 +41,6 @@ struct flight {
 	struct store early;
 	uint64_t executed; /* as far as the peer's answers show */
 	struct gap gap;
-	bool expects_repeats;  /* of responses, since it went back */
 	uint64_t reread_until; /* the PSN after the READ request that a probe last repeated */
 
 	uint64_t offer_from; /* the acked_psn from which an offer may be made */
@@ -66,6 +65,17 @@ qp_is_selective(const struct net_qp *qp)
 	return qp->req.flight != NULL && qp->req.flight->mode == FLIGHT_SELECTIVE;
 }
 
+/*
+ * Whether new READs and atomics must wait for the older ones to end. On a path that reorders, going
+ * back would otherwise ask for them twice too, and none could ever be held.
+ */
+static inline bool
+flight_drains_fetches(const struct flight *flight)
+{
+	return flight->mode == FLIGHT_CHANGING ||
+	       (flight->gap.wait != 0 && flight->qp->req.acked_psn < flight->reread_until);
+}
+
 /* flight.c */
 
 /* The QP's own, or a new one; NULL if it can have none. */
@@ -76,7 +86,7 @@ void flight_end(struct net_qp *qp);
 __rte_cold void flight_note_limit(struct net_qp *qp, bool has_sent);
 
 /* The completer is about to go back, unless it is selective. */
-void flight_note_loss(struct net_qp *qp);
+void flight_note_loss(struct net_qp *qp, bool may_be_stall);
 void flight_note_rewind(struct net_qp *qp);
 
 /* The requester is about to repeat its oldest packet. Returns false if it is not to. */

@@ -20,12 +20,12 @@ enum {
 #define LONGEST_TRIP SECONDS(1)
 
 void
-recovery_note_loss(struct net_qp *qp)
+recovery_note_loss(struct net_qp *qp, bool may_be_stall)
 {
 	struct requester *req = &qp->req;
 
 	lane_note_loss(qp->lane);
-	flight_note_loss(qp);
+	flight_note_loss(qp, may_be_stall);
 	req->recovery.timed_until = 0;
 	req->recovery.probe_due = false;
 }

@@ -32,7 +32,8 @@ struct recovery {
 	bool probe_due;
 };
 
-void recovery_note_loss(struct net_qp *qp);
+/* One timeout may only mean that the peer had no CPU. */
+void recovery_note_loss(struct net_qp *qp, bool may_be_stall);
 
 /* After a turn that sent packets for the first time. */
 void recovery_note_sent(struct net_qp *qp);

@@ -129,7 +129,7 @@ has_room_for_fetch(const struct net_qp *qp, uint32_t psns)
 	if (unlikely(req->flight != NULL)) {
 		if (req->flight->mode == FLIGHT_SELECTIVE)
 			depth = UINT16_MAX;
-		else if (req->flight->mode == FLIGHT_CHANGING && req->next_psn == req->fresh_psn)
+		else if (req->next_psn == req->fresh_psn && flight_drains_fetches(req->flight))
 			return false;
 	}
 	return req->fetches_in_flight < depth &&

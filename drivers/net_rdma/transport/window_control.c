@@ -211,7 +211,8 @@ end_round(struct window_control *control, uint64_t now)
 	if (control->phase == WINDOW_OPENING) {
 		control->phase = WINDOW_DRAINING;
 	} else if (control->phase == WINDOW_DRAINING) {
-		control->shortest = control->round.closing_trip;
+		if (!control->round.has_stall)
+			control->shortest = control->round.closing_trip;
 		control->shortest_at = now;
 		control->phase = control->rounds == 1 ? WINDOW_SEARCHING : WINDOW_STEADY;
 	} else if (!control->round.has_stall) {

@@ -298,3 +298,21 @@ Test(holding_with, nor_after_a_probe)
 	respond(psn);
 	expect_successes(1);
 }
+
+/* The first answer to the first READ was only late. That to the second is lost, and read anew. */
+Test(holding_with, nor_is_one_held_until_all_that_was_asked_twice_is_done)
+{
+	uint32_t psn = teach_requester();
+	uint64_t retries = node_stat(a->node, "implied_nak_seq_err");
+
+	post_reads(3);
+	respond(psn + 2);
+	while (node_stat(a->node, "implied_nak_seq_err") == retries)
+		sim_step();
+	respond(psn);
+	respond(psn + 2);
+	respond(psn + 1);
+	expect_successes(2);
+	respond(psn + 2);
+	expect_successes(1);
+}
