@@ -20,6 +20,7 @@ enum {
 	/* A query lets the peer free the responses before its PSN. */
 	PSNS_PER_RELEASE = 64,
 	PACKETS_PER_PATH = 4,
+	PSNS_REPEATED_BY_PROBE = 2,
 };
 
 static void on_timer(void *owner, struct timer *timer);
@@ -290,7 +291,7 @@ watch_gap(struct lane *lane, struct net_qp *qp, struct flight *flight)
 		return;
 	gap_open(&flight->gap, lane->now);
 	selective_want(flight);
-	if (lane->now >= gap_deadline(&flight->gap))
+	if (lane->now >= gap_deadline(&flight->gap) || !may_hold_plainly(qp, flight))
 		completer_retry(lane, qp, STAT_IMPLIED_NAK_SEQ_ERR);
 	else
 		wake_at(flight, gap_deadline(&flight->gap));
@@ -454,6 +455,9 @@ flight_run(struct lane *lane, struct task *task, unsigned int budget)
 		qp->req.recovery.probe_due = false;
 		qp_count(qp, STAT_LOSS_PROBES, 1);
 		flight->query_due = true;
+		/* With so little in flight, a repeat is cheaper than waiting for the answer. */
+		if (qp->req.fresh_psn - qp->req.acked_psn <= PSNS_REPEATED_BY_PROBE)
+			scoreboard_doubt_first(&flight->board);
 	}
 	if (qp->state == IBV_QPS_ERR || qp->overran || qp->req.state == REQUESTER_RNR_WAIT)
 		return requester_run(lane, task, budget);

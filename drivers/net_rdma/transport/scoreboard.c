@@ -136,6 +136,10 @@ allow_for(struct scoreboard *board, uint64_t lateness)
 void
 scoreboard_duplicates(struct scoreboard *board, uint32_t count, uint64_t now)
 {
+	if (count != 0 && board->has_doubted) {
+		board->has_doubted = false;
+		count--;
+	}
 	if (count == 0)
 		return;
 	window_control_found(board->control, count);
@@ -314,6 +318,7 @@ scoreboard_doubt_first(struct scoreboard *board)
 
 	if (board->first == board->end)
 		return;
+	board->has_doubted = true;
 	record->tries += record->tries == 1;
 	move(board, record,
 	     board->first == board->executed && record->role != ROLE_RESPONSE ? FATE_LOST :

@@ -73,6 +73,7 @@ struct scoreboard {
 	uint64_t held_at;    /* when the peer last told of a packet that it holds */
 	uint64_t leeway;     /* for reordering, as learnt */
 	uint64_t doubled_at;
+	bool has_doubted; /* so the next duplicate is no sign of reordering */
 };
 
 void scoreboard_init(struct scoreboard *board, uint64_t psn, struct window_control *control);
