@@ -2,9 +2,11 @@
  * Copyright(c) 2026 The prdma authors
  */
 
-#include "transport/scoreboard.h"
+#include <rte_bitops.h>
+
 #include "base/clock.h"
 #include "base/mem.h"
+#include "transport/scoreboard.h"
 
 #define MOST_LEEWAY_UNTAUGHT MICROSECONDS(20)
 /* Or a round trip, if that is longer. */
