@@ -79,6 +79,11 @@ open_end(struct end *end, struct ibv_context *context)
 static void
 close_end(struct end *end)
 {
+	struct ibv_qp_attr attr;
+
+	/* As in rdma_disconnect(), only what the mask names is initialised. */
+	attr.qp_state = IBV_QPS_ERR;
+	CHECK(ibv_modify_qp(end->qp, &attr, IBV_QP_STATE) == 0);
 	if (end->id != NULL)
 		rdma_destroy_qp(end->id);
 	else

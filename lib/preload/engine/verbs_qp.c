@@ -262,7 +262,7 @@ round_depth(uint8_t depth, int limit)
 
 /* A NIC keeps as many bits as it has room for, and the logarithm of a depth. */
 static void
-fit_to_hardware(const struct prdma_device *dev, struct ibv_qp_attr *attr)
+fit_to_hardware(const struct prdma_device *dev, struct ibv_qp_attr *attr, int mask)
 {
 	attr->qp_access_flags &= 2 * IBV_ACCESS_HUGETLB - 1;
 	attr->dest_qp_num &= PRDMA_QPN_MASK;
@@ -270,8 +270,13 @@ fit_to_hardware(const struct prdma_device *dev, struct ibv_qp_attr *attr)
 	attr->min_rnr_timer &= TIMER_MASK;
 	attr->retry_cnt &= RETRY_MASK;
 	attr->rnr_retry &= RETRY_MASK;
-	attr->max_rd_atomic = round_depth(attr->max_rd_atomic, dev->attr.max_qp_init_rd_atom);
-	attr->max_dest_rd_atomic = round_depth(attr->max_dest_rd_atomic, dev->attr.max_qp_rd_atom);
+	/* What the mask omits may be uninitialised, and valgrind reports a branch on it. */
+	if ((mask & IBV_QP_MAX_QP_RD_ATOMIC) != 0)
+		attr->max_rd_atomic =
+			round_depth(attr->max_rd_atomic, dev->attr.max_qp_init_rd_atom);
+	if ((mask & IBV_QP_MAX_DEST_RD_ATOMIC) != 0)
+		attr->max_dest_rd_atomic =
+			round_depth(attr->max_dest_rd_atomic, dev->attr.max_qp_rd_atom);
 	trim_flow_label(&attr->ah_attr);
 	/* Linux puts the route's in place of the program's. */
 	attr->ah_attr.grh.hop_limit = IPDEFTTL;
@@ -293,7 +298,7 @@ verbs_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 		wanted.rate_limit = attr->rate_limit;
 	if ((mask & IBV_QP_AV) != 0)
 		route_lid_to_loopback(core->obj.dev, &wanted.ah_attr);
-	fit_to_hardware(core->obj.dev, &wanted);
+	fit_to_hardware(core->obj.dev, &wanted, mask);
 	progress_send_due(core->obj.dev);
 	ret = prdma_modify_qp(core, &wanted, mask & ~ignored_attributes[core->ibv.qp_type]);
 	if (ret != 0)
