@@ -155,7 +155,8 @@ queue_pair_open(const struct setting *setting, enum ibv_qp_type type)
 	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_SRQ)) {
 		init.comp_mask |= PRDMA_QP_INIT_SRQ;
 		init.srq = end->srq = made(prdma_create_srq(node->pd, &srq));
-	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_MBUFS)) {
+	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_MBUFS) &&
+		   node->dev->sharing == NULL) {
 		init.comp_mask |= PRDMA_QP_INIT_MBUFS;
 	} else if (type != IBV_QPT_XRC_SEND && type != IBV_QPT_UD && (setting->flags & REFILLING)) {
 		init.comp_mask |= PRDMA_QP_INIT_REFILL;

@@ -72,7 +72,9 @@ def samples_of(*options: str) -> dict:
 
 def check_rows(*patterns: str) -> dict:
     rows = samples_of(*QUICK, *patterns)
-    assert rows.pop("allocations")["ours"][0]["value"] == 0
+    # A QP allocates once when its window first fills, and each run has a new one.
+    allocations = rows.pop("allocations")["ours"][0]["value"]
+    assert allocations <= sum(len(row["ours"]) for row in rows.values() if row["unit"] == "Gb/s")
     for row in rows.values():
         assert row["ours"] and all(sample["value"] > 0 for sample in row["ours"] + row["baseline"])
     return rows

@@ -8,6 +8,7 @@
 
 #if defined(__x86_64__) && __has_include(<sys/rseq.h>)
 
+#include <dlfcn.h>
 #include <sys/rseq.h>
 
 enum {
@@ -21,16 +22,30 @@ enum outcome {
 	OUTCOME_RESTARTED,
 };
 
+static ptrdiff_t area_offset;
+static bool has_area;
+
+/* By name, since linking to them would keep these binaries from running on a glibc before 2.35. */
+RTE_INIT(find_area)
+{
+	const unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+	const ptrdiff_t *offset = dlsym(RTLD_DEFAULT, "__rseq_offset");
+
+	has_area = size != NULL && offset != NULL && *size != 0;
+	if (has_area)
+		area_offset = *offset;
+}
+
 static inline struct rseq *
 our_rseq(void)
 {
-	return RTE_PTR_ADD(__builtin_thread_pointer(), __rseq_offset);
+	return RTE_PTR_ADD(__builtin_thread_pointer(), area_offset);
 }
 
 bool
 restartable_is_available(void)
 {
-	return __rseq_size != 0;
+	return has_area;
 }
 
 /*

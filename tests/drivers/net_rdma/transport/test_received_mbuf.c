@@ -310,7 +310,7 @@ expect_datagram(uint32_t length)
 		rte_pktmbuf_mtod_offset(mbuf, const void *, -(int)(mbuf->l3_len + mbuf->l4_len));
 
 	cr_assert(mbuf->l2_len == 14 && mbuf->l3_len == 20 && mbuf->l4_len == 8 + 12 + 8);
-	cr_assert_eq(ip->src_addr, RTE_BE32(RTE_IPV4(192, 0, 2, 1)));
+	cr_assert_eq(ip->src_addr, RTE_BE32(RTE_IPV4(192U, 0, 2, 1)));
 	rte_pktmbuf_free(mbuf);
 }
 
