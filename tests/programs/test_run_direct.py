@@ -220,7 +220,10 @@ def namespace_case(function: Case) -> Case:
 
 
 def goes_directly(name: str, wanted: int) -> None:
-    """Each end makes 21 requests, 4 of them short SENDs. doc/reference/fabric.md says which go directly."""
+    """Each end makes 21 requests, 4 of them short SENDs.
+
+    doc/reference/fabric.md says which go directly.
+    """
     if wanted > 8:
         need_copies()
     assert int(in_namespaces("cases", name)) == wanted
