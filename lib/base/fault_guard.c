@@ -6,8 +6,6 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
@@ -18,22 +16,13 @@
 #include "base/signals.h"
 
 atomic_bool fault_guard_installed;
+void (*_Atomic fault_guard_last_words)(void);
 
 /* The default model may allocate on a thread's first access, which a handler must not. */
 static _Thread_local sigjmp_buf *volatile recovery __attribute__((tls_model("initial-exec")));
 static _Thread_local bool lets_faults_in __attribute__((tls_model("initial-exec")));
 
 static struct sigaction before_segv, before_bus;
-
-/* It goes straight to the kernel: under "prdma run", libc's leaves faults to the guard. */
-
-static void
-restore_default(int signal)
-{
-	static const struct sigaction zeros; /* SIG_DFL in the kernel's shorter layout too */
-
-	syscall(SYS_rt_sigaction, signal, &zeros, NULL, sizeof(signal_mask));
-}
 
 /* A thread can be born with them blocked, and then the kernel answers a fault by ending it all. */
 static __rte_noinline void
@@ -90,7 +79,9 @@ pass_on(int signal, siginfo_t *info, void *context, bool is_fault)
 		return;
 	if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
 		/* A fault happens again on return, and so the core dump shows its true place. */
-		restore_default(signal);
+		signals_restore_default(signal);
+		if (fault_guard_last_words != NULL && (is_fault || !signals_spare_us()))
+			fault_guard_last_words();
 		if (!is_fault)
 			raise(signal);
 		return;

@@ -13,6 +13,9 @@
 
 extern atomic_bool fault_guard_installed;
 
+/* If it is set, the handler calls it before a signal that is not ours ends the process. */
+extern void (*_Atomic fault_guard_last_words)(void);
+
 static inline bool
 fault_guard_is_on(void)
 {

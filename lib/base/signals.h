@@ -5,9 +5,10 @@
 #ifndef PRDMA_BASE_SIGNALS_H
 #define PRDMA_BASE_SIGNALS_H
 
-/* A thread's signal mask. These go straight to the kernel, past a sanitizer's or our own hooks. */
+/* These go straight to the kernel, past a sanitizer's or our own hooks. */
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -40,6 +41,21 @@ static inline void
 signals_restore(signal_mask before)
 {
 	signals_change(SIG_SETMASK, before);
+}
+
+static inline void
+signals_restore_default(int number)
+{
+	static const struct sigaction zeros; /* SIG_DFL in the kernel's shorter layout too */
+
+	syscall(SYS_rt_sigaction, number, &zeros, NULL, sizeof(signal_mask));
+}
+
+/* The first process of a container ignores a signal that it has no handler for, but not a fault. */
+static inline bool
+signals_spare_us(void)
+{
+	return getpid() == 1;
 }
 
 #endif /* PRDMA_BASE_SIGNALS_H */

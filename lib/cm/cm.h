@@ -359,6 +359,14 @@ struct cm *cm_of(struct prdma_device *dev);
 struct cm *cm_lock(struct prdma_cm_id *id, const char *caller);
 uint32_t cm_random(struct cm *cm);
 void cm_prepare(struct umad_packet *packet, uint16_t attribute, __be64 tid);
+
+/* For the exchange that such a message begins. */
+static inline __be64
+cm_new_tid(uint16_t attribute, uint32_t our_id)
+{
+	return htobe64((uint64_t)attribute << 32 | our_id);
+}
+
 /* Starts the answer to a message, which is sent by cm_answer() and not kept. */
 void cm_prepare_answer(struct umad_packet *packet, uint16_t attribute, const struct cm_message *to);
 void cm_answer(const struct cm_message *to, const struct umad_packet *packet);
@@ -429,8 +437,7 @@ struct prdma_cm_id *cm_admit(struct prdma_cm_id *listener, const struct cm_messa
 void cm_take_rej(const struct cm_message *message);
 void cm_take_dreq(const struct cm_message *message);
 void cm_take_drep(const struct cm_message *message);
-void cm_put_reason(uint8_t *rej, struct cm *cm, uint8_t port, enum cm_subject about,
-		   uint16_t reason);
+void cm_write_reason(uint8_t *rej, enum cm_subject about, uint16_t reason, __be64 node_guid);
 void cm_refuse(const struct cm_message *message, enum cm_subject about, uint16_t reason);
 /* Sends a REJ, and parts the connection from its id. */
 void cm_reject(struct cm_connection *connection, uint16_t reason, const void *data, uint8_t length);

@@ -258,8 +258,7 @@ connection_compose(struct cm_connection *connection, uint16_t attribute, bool ne
 	/* The peer is to hear of each step, even one that is overtaken in the queue. */
 	connection_flush(connection);
 	cm_prepare(packet, attribute,
-		   new_exchange ? htobe64((uint64_t)attribute << 32 | connection->our_id) :
-				  packet->mad_hdr.tid);
+		   new_exchange ? cm_new_tid(attribute, connection->our_id) : packet->mad_hdr.tid);
 	field_put(packet->data, MSG_SENDER_ID, connection->our_id);
 	field_put(packet->data, MSG_RECIPIENT_ID, connection->peer_id);
 	return packet->data;

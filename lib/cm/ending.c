@@ -17,15 +17,22 @@ cm_close(struct prdma_cm_id *id, enum rdma_cm_event_type type, int status, const
 }
 
 void
-cm_put_reason(uint8_t *rej, struct cm *cm, uint8_t port, enum cm_subject about, uint16_t reason)
+cm_write_reason(uint8_t *rej, enum cm_subject about, uint16_t reason, __be64 node_guid)
 {
 	field_put(rej, REJ_ABOUT, about);
 	field_put(rej, REJ_REASON, reason);
 	if (reason == PRDMA_CM_REJECT_TIMEOUT) {
 		/* With it, Linux finds a request that it has not answered yet. */
-		field_put(rej, REJ_INFO_LENGTH, sizeof(cm->dev->attr.node_guid));
-		field_put(rej, REJ_INFO_GUID, be64toh(cm->dev->attr.node_guid));
-	} else if (reason == PRDMA_CM_REJECT_MTU) {
+		field_put(rej, REJ_INFO_LENGTH, sizeof(node_guid));
+		field_put(rej, REJ_INFO_GUID, be64toh(node_guid));
+	}
+}
+
+static void
+put_reason(uint8_t *rej, struct cm *cm, uint8_t port, enum cm_subject about, uint16_t reason)
+{
+	cm_write_reason(rej, about, reason, cm->dev->attr.node_guid);
+	if (reason == PRDMA_CM_REJECT_MTU) {
 		field_put(rej, REJ_INFO_LENGTH, 1);
 		field_put(rej, REJ_INFO_MTU, port_active_mtu(cm->dev, port, NULL));
 	}
@@ -40,7 +47,7 @@ cm_refuse(const struct cm_message *message, enum cm_subject about, uint16_t reas
 	cm_prepare_answer(&rej, UMAD_CM_ATTR_REJ, message);
 	if (about == ABOUT_REP)
 		field_put(rej.data, MSG_SENDER_ID, field_get(message->body, MSG_RECIPIENT_ID));
-	cm_put_reason(rej.data, message->cm, message->port, about, reason);
+	put_reason(rej.data, message->cm, message->port, about, reason);
 	cm_answer(message, &rej);
 }
 
@@ -52,7 +59,7 @@ cm_reject(struct cm_connection *connection, uint16_t reason, const void *data, u
 								ABOUT_OTHER;
 	uint8_t *rej = connection_compose(connection, UMAD_CM_ATTR_REJ, false);
 
-	cm_put_reason(rej, connection->cm, connection->port, about, reason);
+	put_reason(rej, connection->cm, connection->port, about, reason);
 	if (length != 0)
 		memcpy(rej + REJ_PRIVATE_AT, data, length);
 	connection_send(connection, ANSWERED);

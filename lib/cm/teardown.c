@@ -85,14 +85,20 @@ static const struct {
 	[PRDMA_TEARDOWN_REFUSE_SIDR] = {UMAD_CM_ATTR_SIDR_REP},
 };
 
-static void
-compose(struct cm_connection *connection, const struct prdma_teardown *record)
+bool
+prdma_compose_teardown(struct umad_packet *mad, const struct prdma_teardown *record)
 {
-	uint16_t attribute = messages[record->kind].attribute;
-	uint8_t *body;
+	uint8_t *body = mad->data;
+	uint16_t attribute;
 
-	connection->message.mad_hdr.tid = record->tid;
-	body = connection_compose(connection, attribute, attribute == UMAD_CM_ATTR_DREQ);
+	if (record->kind == PRDMA_TEARDOWN_NONE || record->kind >= PRDMA_TEARDOWN_KINDS)
+		return false;
+	attribute = messages[record->kind].attribute;
+	cm_prepare(mad, attribute,
+		   attribute == UMAD_CM_ATTR_DREQ ? cm_new_tid(attribute, record->our_id) :
+						    record->tid);
+	field_put(body, MSG_SENDER_ID, record->our_id);
+	field_put(body, MSG_RECIPIENT_ID, record->peer_id);
 	if (attribute == UMAD_CM_ATTR_DREQ) {
 		field_put(body, DREQ_RECIPIENT_QPN, record->peer_qpn);
 	} else if (attribute == UMAD_CM_ATTR_SIDR_REP) {
@@ -100,12 +106,10 @@ compose(struct cm_connection *connection, const struct prdma_teardown *record)
 		field_put(body, SIDR_REP_REQUEST_ID, record->peer_id);
 		field_put(body, SIDR_REP_STATUS, SIDR_REJECTED);
 	} else if (attribute == UMAD_CM_ATTR_REJ) {
-		cm_put_reason(body, connection->cm, connection->port, messages[record->kind].about,
-			      messages[record->kind].reason);
-		/* The GUID that the REQ had, which is not ours. */
-		if (record->kind == PRDMA_TEARDOWN_WITHDRAW_REQ)
-			field_put(body, REJ_INFO_GUID, be64toh(record->node_guid));
+		cm_write_reason(body, messages[record->kind].about, messages[record->kind].reason,
+				record->node_guid);
 	}
+	return true;
 }
 
 bool
@@ -122,8 +126,9 @@ prdma_run_teardown(struct prdma_device *dev, uint8_t port, const struct prdma_te
 {
 	struct cm_connection *connection = NULL;
 	struct prdma_gid_match source;
+	struct umad_packet mad;
 
-	if (record->kind != PRDMA_TEARDOWN_NONE && record->kind < PRDMA_TEARDOWN_KINDS &&
+	if (prdma_compose_teardown(&mad, record) &&
 	    port_find_gid(dev, port, &record->sgid, 0, &source))
 		connection = connection_inherit(dev->services.cm, record->our_id);
 	if (connection == NULL) {
@@ -141,7 +146,9 @@ prdma_run_teardown(struct prdma_device *dev, uint8_t port, const struct prdma_te
 	connection->timeout = prdma_timeout_ns(CM_DEFAULT_RESPONSE_TIMEOUT);
 	connection->retries = CM_DEFAULT_RETRIES;
 	connection->time_wait = cm_time_wait(CM_DEFAULT_ACK_TIMEOUT);
-	compose(connection, record);
+	connection->message = mad;
+	dev->services.cm->stats[CM_REJECTS_SENT] +=
+		messages[record->kind].attribute == UMAD_CM_ATTR_REJ;
 	connection_send(connection, record->kind == PRDMA_TEARDOWN_DREQ ? DREQ_SENT : NOTICE_SENT);
 	/* It lasts until the next state, so that if we die too, our successor goes on. */
 	connection->teardown = handle;

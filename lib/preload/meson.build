@@ -71,8 +71,8 @@ libc_map = meson.current_source_dir() / 'shim/libc.map'
 
 # "prdma serve" is this part of the engine alone.
 host_dep = declare_dependency(sources:
-                files('engine/host.c', 'engine/own_eal.c', 'engine/settings.c',
-                        'engine/wire_sleepers.c', 'engine/xdp.c'),
+                files('engine/fatal_signals.c', 'engine/host.c', 'engine/own_eal.c',
+                        'engine/settings.c', 'engine/wire_sleepers.c', 'engine/xdp.c'),
         dependencies: [prdma_internal_dep, dependency('libbpf', version: '>= 0.8')])
 
 prdma_engine = shared_module('prdma-engine', engine_sources, engine_parsers,

@@ -28,6 +28,9 @@ struct engine_process {
 	 */
 	bool (*exchange_action)(int number, const struct sigaction *action, struct sigaction *old);
 
+	/* The handler that the kernel is to have for a signal while the program's is SIG_DFL. */
+	sighandler_t (*stand_in)(int number);
+
 	/* Does for the device what exit() would. */
 	void (*finish)(void);
 

@@ -122,6 +122,7 @@ enum prdma_catch_up {
 #define PRDMA_XRCD_SHARED (UINT64_C(1) << 63)
 
 struct kept_fd;
+struct umad_packet;
 
 /* The driver embeds it in its own state. It has all of the operations. */
 struct prdma_sharing {
@@ -190,6 +191,11 @@ struct prdma_sharing_ops {
 	 */
 	void (*suspend)(struct prdma_sharing *sharing);
 	int (*resume)(struct prdma_sharing *sharing);
+	/*
+	 * Sends our own teardowns, if we have a wire. The process is about to die, so it waits for
+	 * no answer, and the records stay. It takes no lock, and a signal handler may call it.
+	 */
+	void (*send_teardowns)(struct prdma_sharing *sharing);
 	/* Stops the lanes, and gives up what would outlive the process. It may be called again. */
 	void (*leave)(struct prdma_sharing *sharing);
 };
@@ -208,6 +214,9 @@ struct prdma_mad_addressee prdma_mad_addressee(const void *mad, uint32_t length,
 
 /* One of those has gone, and so have its connections. The caller holds no lock. */
 void prdma_peer_departed(struct prdma_device *dev, uint8_t tag);
+
+/* Returns false if the record holds no teardown. A signal handler may call it. */
+bool prdma_compose_teardown(struct umad_packet *mad, const struct prdma_teardown *record);
 
 /*
  * For the teardowns that it left, with the services locked. Each is erased once its peer has been

@@ -137,6 +137,16 @@ def perftest_on_each_transport(addresses):
         perftest(addresses, "ib_send_lat", "-c", "UD", "-s", "1024", "-e")
 
 
+@case
+def qperf_ends_although_its_server_crashes():
+    """After each test with -cm1, the server's child dies of a fault with the connection open."""
+    tests = ["rc_lat", "rc_rdma_write_bw"]
+    with udp_hosts():
+        wait_for_tcp(start(on(0, "qperf", "-lp", TCP_PORT)), TCP_PORT)
+        text = run(on(1, "qperf", "-lp", TCP_PORT, ADDRESSES[0], "-cm1", "-t", "1", *tests)).stdout
+    assert re.findall(r"^(\w+):\n +(?:bw|latency) += +[1-9]", text, re.M) == tests
+
+
 def datagram_services_are_found(addresses):
     with udp_hosts():
         server = start(on(0, "udaddy", "-b", addresses[0]))

@@ -13,11 +13,13 @@
 #include <prdma.h>
 
 #include "base/clock.h"
+#include "base/fault_guard.h"
 #include "base/lsan.h"
 #include "base/signals.h"
 #include "base/thread.h"
 #include "cm/cm.h"
 #include "preload/cancellation.h"
+#include "preload/engine/fatal_signals.h"
 #include "preload/engine/host.h"
 #include "preload/engine/own_eal.h"
 #include "preload/engine/settings.h"
@@ -120,6 +122,22 @@ create_device_on_port(const char *eal_arguments)
 	return dev;
 }
 
+static void
+send_teardowns(const void *dev)
+{
+	struct prdma_sharing *sharing = ((const struct prdma_device *)dev)->sharing;
+
+	sharing->ops->send_teardowns(sharing);
+}
+
+/* In a signal handler. It takes no lock, so another thread may unmap what it is reading. */
+static void
+tell_other_hosts(void)
+{
+	if (device != NULL && device->sharing != NULL && host_is_this_process())
+		fault_guard_run(send_teardowns, device);
+}
+
 static int
 make_device(void)
 {
@@ -131,6 +149,8 @@ make_device(void)
 	if (dev == NULL)
 		return -rte_errno;
 	device = dev;
+	if (dev->sharing != NULL && dev->sharing->wire != NULL)
+		fatal_signals_watch(tell_other_hosts);
 	return 0;
 }
 
@@ -330,6 +350,8 @@ host_finish(uint64_t timeout)
 		progress_finish(device, shut_down, timeout);
 	else if (device->sharing != NULL)
 		device->sharing->ops->leave(device->sharing);
+	/* It has something left to tell only if the time ran out. */
+	tell_other_hosts();
 	telemetry_remove_socket();
 }
 

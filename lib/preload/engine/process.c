@@ -10,6 +10,7 @@
 #include "base/seccomp.h"
 #include "base/unmapping.h"
 #include "preload/cancellation.h"
+#include "preload/engine/fatal_signals.h"
 #include "preload/engine/host.h"
 #include "preload/engine/settings.h"
 #include "preload/engine/waiting.h"
@@ -47,6 +48,7 @@ PRDMA_API const struct engine_process prdma_engine_process = {
 	.main_thread_exited = host_main_thread_exited,
 	.learn_filter = learn_filter,
 	.exchange_action = exchange_action,
+	.stand_in = fatal_signals_stand_in,
 	.finish = finish,
 	.allow_close = kept_fd_allow_close,
 	.allow_replace = kept_fd_allow_replace,

@@ -5,7 +5,8 @@
 /*
  * Keeps the fault guard working in a program that knows nothing of it. The program's threads copy
  * to and from registered memory, so none may block the signals of a fault, and a handler that the
- * program installs later must go behind the guard.
+ * program installs later must go behind the guard. Likewise the engine may have a handler stand in
+ * for another signal's default action, which the program must go on seeing as SIG_DFL.
  */
 
 #include <signal.h>
@@ -54,37 +55,69 @@ goes_behind_guard(int number, const struct sigaction *action, struct sigaction *
 	       engine->exchange_action(number, action, old);
 }
 
+static sighandler_t
+stand_in(int number)
+{
+	const struct engine_process *engine = engine_process;
+
+	return engine != NULL ? engine->stand_in(number) : SIG_DFL;
+}
+
+static sighandler_t
+for_kernel(int number, sighandler_t handler)
+{
+	return handler == SIG_DFL ? stand_in(number) : handler;
+}
+
+static sighandler_t
+for_program(int number, sighandler_t handler)
+{
+	return handler == stand_in(number) ? SIG_DFL : handler;
+}
+
 HOOK(int, sigaction, int number, const struct sigaction *action, struct sigaction *old)
 {
-	return goes_behind_guard(number, action, old) ? 0 : NEXT(sigaction)(number, action, old);
+	struct sigaction copy;
+	int ret;
+
+	if (goes_behind_guard(number, action, old))
+		return 0;
+	if (action != NULL) {
+		copy = *action;
+		copy.sa_handler = for_kernel(number, action->sa_handler);
+	}
+	ret = NEXT(sigaction)(number, action != NULL ? &copy : NULL, old);
+	if (ret == 0 && old != NULL)
+		old->sa_handler = for_program(number, old->sa_handler);
+	return ret;
+}
+
+/* For signal() and its kin, each of which means a certain action. */
+static sighandler_t
+set_handler(sighandler_t (*next)(int, sighandler_t), int number, sighandler_t handler, int flags)
+{
+	struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
+
+	/* SIG_HOLD does not block the signals of a fault either. */
+	if (goes_behind_guard(number, handler != SIG_HOLD ? &action : NULL, &old))
+		return old.sa_handler;
+	return for_program(number, next(number, for_kernel(number, handler)));
 }
 
 HOOK(sighandler_t, signal, int number, sighandler_t handler)
 {
-	struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, old;
-
-	return goes_behind_guard(number, &action, &old) ? old.sa_handler :
-							  NEXT(signal)(number, handler);
+	return set_handler(NEXT(signal), number, handler, SA_RESTART);
 }
 
 /* What signal() is in a program compiled as strict ISO C. */
 HOOK(sighandler_t, __sysv_signal, int number, sighandler_t handler)
 {
-	struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESETHAND | SA_NODEFER};
-	struct sigaction old;
-
-	return goes_behind_guard(number, &action, &old) ? old.sa_handler :
-							  NEXT(__sysv_signal)(number, handler);
+	return set_handler(NEXT(__sysv_signal), number, handler, SA_RESETHAND | SA_NODEFER);
 }
 
-/* It does not block them for SIG_HOLD either. */
 HOOK(sighandler_t, sigset, int number, sighandler_t handler)
 {
-	struct sigaction action = {.sa_handler = handler}, old;
-
-	return goes_behind_guard(number, handler != SIG_HOLD ? &action : NULL, &old) ?
-		       old.sa_handler :
-		       NEXT(sigset)(number, handler);
+	return set_handler(NEXT(sigset), number, handler, 0);
 }
 
 HOOK_ALIAS(bsd_signal, signal);

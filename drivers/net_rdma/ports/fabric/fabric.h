@@ -77,6 +77,9 @@ struct uplink {
 	int (*open)(struct uplink *uplink); /* these two under the port's lock, and no lane's */
 	void (*close)(struct uplink *uplink);
 	void (*note_listener)(struct uplink *uplink);
+	/* Past all queues and counters, and so under no lock. A signal handler may call it. */
+	void (*send_mad)(struct uplink *uplink, const struct envelope *envelope,
+			 const struct umad_packet *mad);
 	struct kept_fd socket;	/* that frames come by */
 	atomic_bool is_watched; /* by the sentry, which reports the next and then stops */
 	_Atomic uint32_t mtu;
@@ -342,6 +345,8 @@ void fabric_erase_teardown(struct prdma_sharing *sharing, uint64_t bits);
 void fabric_run_teardowns(struct fabric *fabric, struct prdma_device *core);
 /* Before we give up our tag. The teardowns stay in the file. */
 void fabric_close_journals(struct fabric *fabric);
+/* Under no lock. */
+void fabric_send_teardowns(struct prdma_sharing *sharing);
 /* These two are under the directory's lock, and the second is for the server. */
 void fabric_orphan_journals(struct fabric *fabric, unsigned int tag);
 void fabric_adopt_journals(struct fabric *fabric);

@@ -6,9 +6,25 @@
  * The teardowns of connections to other hosts. A member keeps its own in journals, which it takes
  * as it needs them and writes without a lock. When it has gone, the server or a member with a UDP
  * socket becomes their owner and executes them, and if it goes in turn leaves the rest to the next.
+ * There may be nobody, so a member that sees its death coming also sends its own.
  */
 
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <infiniband/umad_types.h>
+
 #include "ports/fabric/fabric.h"
+
+/* Nobody waits for answers to those, so they go twice, in bursts that a small socket buffer holds.
+ */
+enum {
+	LAST_ROUNDS = 2,
+	LAST_BURST = 32,
+	LAST_PAUSE_US = 1000,
+	LAST_MOST = 1000 * LAST_BURST,
+};
 
 union handle {
 	uint64_t bits;
@@ -279,5 +295,40 @@ fabric_run_teardowns(struct fabric *fabric, struct prdma_device *core)
 			fabric->journals.has_adopted = true;
 			return;
 		}
+	}
+}
+
+static bool
+send_teardown(struct uplink *uplink, struct prdma_teardown record)
+{
+	struct envelope envelope = {.source = ip_from_bytes(record.sgid.raw),
+				    .destination = ip_from_bytes(record.dgid.raw),
+				    .traffic_class = record.traffic_class,
+				    .hop_limit = DEFAULT_HOP_LIMIT};
+	struct umad_packet mad;
+
+	if (!prdma_compose_teardown(&mad, &record))
+		return false;
+	uplink->send_mad(uplink, &envelope, &mad);
+	return true;
+}
+
+void
+fabric_send_teardowns(struct prdma_sharing *sharing)
+{
+	struct fabric *fabric = fabric_of_sharing(sharing);
+	unsigned int sent = 0;
+
+	if (fabric->uplink == NULL || fabric->state != FABRIC_JOINED)
+		return;
+	for (unsigned int turn = 0; turn < LAST_ROUNDS * FABRIC_JOURNALS && sent < LAST_MOST;
+	     turn++) {
+		const struct prdma_teardown *records =
+			fabric->journals.mapped[turn % FABRIC_JOURNALS];
+
+		for (unsigned int i = 0; records != NULL && i < FABRIC_RECORDS_PER_JOURNAL; i++)
+			if (send_teardown(fabric->uplink, records[i]) && ++sent % LAST_BURST == 0)
+				syscall(SYS_nanosleep, &(struct timespec){0, LAST_PAUSE_US * 1000L},
+					NULL);
 	}
 }

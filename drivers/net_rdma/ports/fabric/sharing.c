@@ -408,6 +408,7 @@ static const struct prdma_sharing_ops sharing_ops = {
 	.doorbell = doorbell,
 	.suspend = suspend,
 	.resume = resume,
+	.send_teardowns = fabric_send_teardowns,
 	.leave = leave,
 };
 

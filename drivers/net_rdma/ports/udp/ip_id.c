@@ -50,25 +50,16 @@ send_query(struct udp_port *udp, const struct frame *suspect)
 		.tid = rte_cpu_to_be_64((uint64_t)udp->fabric->tag << 56 | QUERY_MARK),
 		.attr_id = RTE_BE16(UMAD_ATTR_CLASS_PORT_INFO),
 	}};
-	const uint8_t opcode = SERVICE_UD | OP_SEND_ONLY;
-	struct header_template header;
-	struct frame frame = {.dest_qpn = RTE_BE32(1)};
-	uint8_t *trailer;
-	struct bth *bth;
+	uint8_t room[UDP_MAD_FRAME];
+	struct frame frame;
 
-	template_init(&header, &envelope);
-	template_set_dest_qpn(&header, 1);
-	frame.len = template_frame_len(&header, opcode, sizeof(mad));
-	if (udp->lane->now < udp->ids.next_query_at || ip_is_multicast(&envelope.source) ||
-	    !udp_reserve(udp, &frame))
+	if (udp->lane->now < udp->ids.next_query_at || ip_is_multicast(&envelope.source))
 		return;
+	frame = udp_frame_mad(udp, &envelope, &mad, room);
+	if (!udp_reserve(udp, &frame))
+		return;
+	memcpy(frame.data, room, frame.len);
 	udp->ids.next_query_at = udp->lane->now + QUERY_GAP;
-	bth = template_stamp(&header, frame.data, frame.len);
-	bth->opcode = opcode;
-	*(struct deth *)(bth + 1) = (struct deth){RTE_BE32(UMAD_QKEY), RTE_BE32(1)};
-	trailer = mempcpy((struct deth *)(bth + 1) + 1, &mad, sizeof(mad));
-	*(wire_word *)trailer =
-		icrc_finish(icrc_begin(udp->lane->icrc, frame.data + header.ip_offset, trailer));
 	udp_queue(udp, &frame);
 	udp->link.has_backlog |= !udp_send(udp);
 	lane_count(udp->lane, STAT_UDP_ID_QUERIES);

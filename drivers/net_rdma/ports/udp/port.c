@@ -87,6 +87,16 @@ note_listener(struct uplink *uplink)
 }
 
 static void
+send_mad(struct uplink *uplink, const struct envelope *envelope, const struct umad_packet *mad)
+{
+	struct udp_port *udp = udp_of_uplink(uplink);
+	uint8_t room[UDP_MAD_FRAME];
+	struct frame frame = udp_frame_mad(udp, envelope, mad, room);
+
+	udp_send_at_once(udp, &frame);
+}
+
+static void
 note_groups(struct netif *netif)
 {
 	struct udp_port *udp = udp_of_port(container_of(netif, struct net_port, base.netif));
@@ -110,7 +120,8 @@ open_port(struct net_port *port)
 		return -ENOMEM;
 	udp->fabric = fabric;
 	udp->lane = port->base.netif.lane;
-	udp->uplink = (struct uplink){open_uplink, close_uplink, note_listener, .mtu = FABRIC_MTU};
+	udp->uplink = (struct uplink){open_uplink, close_uplink, note_listener, send_mad,
+				      .mtu = FABRIC_MTU};
 	udp->router = (struct router){udp_serves, udp_find_route};
 	udp->ids.next_expiry = UINT64_MAX;
 	udp_init_input(&udp->in);

@@ -10,6 +10,7 @@
 
 #include <time.h> /* which the next needs and does not include */
 
+#include <infiniband/umad_types.h>
 #include <linux/errqueue.h>
 #include <netinet/udp.h>
 #include <sys/syscall.h>
@@ -387,4 +388,44 @@ udp_send(struct udp_port *udp)
 	if (out->count == out->reserved)
 		out->used = out->reserved = out->count = out->next = 0;
 	return true;
+}
+
+/* MADs of the port's own. */
+
+struct frame
+udp_frame_mad(const struct udp_port *udp, const struct envelope *envelope,
+	      const struct umad_packet *mad, uint8_t room[UDP_MAD_FRAME])
+{
+	const uint8_t opcode = SERVICE_UD | OP_SEND_ONLY;
+	struct frame frame = {.data = room, .dest_qpn = RTE_BE32(1)};
+	struct header_template header;
+	uint8_t *trailer;
+	struct bth *bth;
+
+	RTE_BUILD_BUG_ON(sizeof(header.bytes) + sizeof(struct deth) + sizeof(*mad) + ICRC_LEN >
+			 UDP_MAD_FRAME);
+	template_init(&header, envelope);
+	template_set_dest_qpn(&header, 1);
+	frame.len = template_frame_len(&header, opcode, sizeof(*mad));
+	bth = template_stamp(&header, room, frame.len);
+	bth->opcode = opcode;
+	*(struct deth *)(bth + 1) = (struct deth){RTE_BE32(UMAD_QKEY), RTE_BE32(1)};
+	trailer = mempcpy((struct deth *)(bth + 1) + 1, mad, sizeof(*mad));
+	*(wire_word *)trailer =
+		icrc_finish(icrc_begin(udp->lane->icrc, room + header.ip_offset, trailer));
+	return frame;
+}
+
+void
+udp_send_at_once(struct udp_port *udp, const struct frame *frame)
+{
+	USE_KEPT_FD(fd, &udp->out.senders->socket);
+	struct iovec piece;
+	struct batch batch;
+	struct mmsghdr message = {{&batch.to, sizeof(batch.to), &piece, 1, batch.control}};
+
+	describe_batch(udp, udp->out.senders, frame, &message.msg_hdr);
+	/* The first try may fail for an earlier packet's ICMP error. */
+	if (syscall(SYS_sendmmsg, fd, &message, 1, MSG_NOSIGNAL) < 0)
+		syscall(SYS_sendmmsg, fd, &message, 1, MSG_NOSIGNAL);
 }

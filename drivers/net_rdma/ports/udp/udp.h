@@ -35,6 +35,7 @@ enum {
 	UDP_QUEUE_BYTES = 640 << 10,
 	UDP_DATAGRAMS = 16, /* that one call receives */
 	UDP_FRAME_ROOM = RTE_ALIGN_CEIL(FABRIC_MAX_FRAME + LINK_BUFFER_UNIT, LINK_BUFFER_UNIT),
+	UDP_MAD_FRAME = 384,
 	UDP_CONTROL_SIZE = 192,
 	UDP_SOURCES = 256,
 	UDP_SUSPECTS = 8,
@@ -209,6 +210,11 @@ void udp_queue(struct udp_port *udp, const struct frame *frame);
 
 /* Returns false if the kernel has left some for later. */
 bool udp_send(struct udp_port *udp);
+
+/* Makes the frame that takes a MAD to a host's QP 1. These two need no lock. */
+struct frame udp_frame_mad(const struct udp_port *udp, const struct envelope *envelope,
+			   const struct umad_packet *mad, uint8_t room[UDP_MAD_FRAME]);
+void udp_send_at_once(struct udp_port *udp, const struct frame *frame);
 
 /* Counts the ICMP errors that would otherwise wait for the next send. */
 void udp_take_errors(struct udp_port *udp);
