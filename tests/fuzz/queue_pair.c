@@ -138,10 +138,11 @@ queue_pair_open(const struct setting *setting, enum ibv_qp_type type)
 		.lane = (stage.flags & TWO_LANES) != 0,
 	};
 	struct endpoint *end = &subject.end;
+	bool owns_port = node->dev->sharing == NULL; /* a fabric refuses chosen keys and mbufs */
 
 	program = (struct program){0};
 	*end = (struct endpoint){node, .type = type, .attr = attributes_of(setting)};
-	register_areas((setting->flags & CHOSEN_KEYS) != 0);
+	register_areas((setting->flags & CHOSEN_KEYS) && owns_port);
 	init.send_cq = init.recv_cq = end->cq = made(prdma_create_cq(node->ctx, &cq));
 	if (type == IBV_QPT_XRC_RECV) {
 		struct ibv_xrcd_init_attr domain = {
@@ -155,8 +156,7 @@ queue_pair_open(const struct setting *setting, enum ibv_qp_type type)
 	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_SRQ)) {
 		init.comp_mask |= PRDMA_QP_INIT_SRQ;
 		init.srq = end->srq = made(prdma_create_srq(node->pd, &srq));
-	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_MBUFS) &&
-		   node->dev->sharing == NULL) {
+	} else if (type != IBV_QPT_XRC_SEND && (setting->flags & WITH_MBUFS) && owns_port) {
 		init.comp_mask |= PRDMA_QP_INIT_MBUFS;
 	} else if (type != IBV_QPT_XRC_SEND && type != IBV_QPT_UD && (setting->flags & REFILLING)) {
 		init.comp_mask |= PRDMA_QP_INIT_REFILL;
