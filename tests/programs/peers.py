@@ -4,10 +4,10 @@
 """Two prdma-testrdma processes with a connection between them."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 
 from harness import OPERATIONS, TRANSFERS, Dialogue, converse
+from memif import memif_port
 
 ADDRESSES = ["192.0.2.1", "192.0.2.2"]
 
@@ -21,9 +21,7 @@ RUNS = [
 
 def memif_side(side: int, port_args: str = "") -> tuple[list[str], str]:
     """The EAL options and the devargs for one end of a memif link."""
-    socket = f"socket={os.getcwd()}/memif,socket-abstract=no"
-    port = f"net_memif0,role={('server', 'client')[side]},{socket}{port_args}"
-    return ["--vdev", port], f"port=net_memif0,addr={ADDRESSES[side]}/24"
+    return ["--vdev", memif_port(side) + port_args], f"port=net_memif0,addr={ADDRESSES[side]}/24"
 
 
 @contextlib.contextmanager
@@ -64,7 +62,6 @@ def run_every_operation(server: Dialogue, client: Dialogue, exchange: bool = Tru
     server.type("show buffer q offset 32 size 6\n")
     server.expect(" across\n")
 
-    # One after the other: net_memif can crash if both ends of a link stop at the same moment.
     for side in client, server:
         side.type("quit\n")
         side.expect_exit()

@@ -14,6 +14,7 @@ from harness import (
 )
 from hosts import ADDRESSES, ON_FABRIC, ON_LINK, hosts, ip, on, serving, udp_datagrams_received
 from launcher import FABRIC, free_port, launched, need_ucx_verbs, run_pair, user_prdma, wait_until
+from memif import memif_port
 from namespaces import LINK, inside, wired_namespaces
 
 TCP_PORT = "18515"
@@ -103,12 +104,12 @@ def xdp_leaves_the_kernel_its_traffic():
 def any_dpdk_port_needs_no_root():
     port = free_port()
 
-    def end(side, role, *peer):
-        memif = f"net_memif0,role={role},socket={os.getcwd()}/memif,socket-abstract=no"
-        return user_prdma("run", "--port", memif, "--addr", f"{ADDRESSES[side]}/24", "--",
-                          tool("ibv_rc_pingpong"), "-g", "0", "-e", "-n", "20", "-p", port, *peer)
+    def end(side, *peer):
+        return user_prdma("run", "--port", memif_port(side), "--addr", f"{ADDRESSES[side]}/24",
+                          "--", tool("ibv_rc_pingpong"), "-g", "0", "-e", "-n", "20", "-p", port,
+                          *peer)
 
-    run_pair(end(0, "server"), end(1, "client", "127.0.0.1"), port)
+    run_pair(end(0), end(1, "127.0.0.1"), port)
 
 
 @case
