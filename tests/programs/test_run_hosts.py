@@ -213,8 +213,8 @@ def port_counters(server):
     return prdma_json(f"--pid {server.process.pid} stat show")[0]
 
 
-def allreduce_on_two_hosts(ranks_per_host, launch):
-    """launch(side) gives the command of a rank on that host."""
+def allreduce_on_two_hosts(ranks_per_host, rank_command):
+    """The hosts share one command, since Debian 13's mpirun crashes when it is given two."""
     if not os.path.exists(ALLREDUCE):
         lack("libopenmpi-dev")
     need_ucx_verbs()
@@ -228,10 +228,9 @@ def allreduce_on_two_hosts(ranks_per_host, launch):
                 "orte_tmpdir_base": os.getcwd()}
     mpirun = [tool("mpirun"), "--allow-run-as-root", "--bind-to", "none",
               *(word for setting in settings.items() for word in ("--mca", *setting))]
-    first, second = (["-n", str(ranks_per_host), "--host", f"{host}:{ranks_per_host}",
-                      "-x", "UCX_TLS=rc_verbs,ud_verbs,self", *launch(side)]
-                     for side, host in enumerate(["host0", ADDRESSES[1]]))
-    output = run(as_host(0, *mpirun, *first, ":", *second)).stdout
+    slots = f"host0:{ranks_per_host},{ADDRESSES[1]}:{ranks_per_host}"
+    output = run(as_host(0, *mpirun, "--host", slots, "-n", str(2 * ranks_per_host),
+                         "-x", "UCX_TLS=rc_verbs,ud_verbs,self", *rank_command)).stdout
     for rank in range(2 * ranks_per_host):
         expect(f"^rank {rank} of {2 * ranks_per_host} on host{rank // ranks_per_host}: 0 wrong$",
                output)
@@ -240,7 +239,7 @@ def allreduce_on_two_hosts(ranks_per_host, launch):
 @serial_case
 def mpi_allreduce_crosses_two_servers():
     with hosts(), serving(0) as first, serving(1) as second:
-        allreduce_on_two_hosts(2, lambda _: prdma("run", *ON_FABRIC, "--", ALLREDUCE))
+        allreduce_on_two_hosts(2, prdma("run", *ON_FABRIC, "--", ALLREDUCE))
         # Each host must learn at least the other's sum, of vectors that total 2 MiB less 8 bytes.
         for counters in port_counters(first), port_counters(second):
             assert min(counters["tx_good_bytes"], counters["rx_good_bytes"]) >= 2 << 20
@@ -250,8 +249,8 @@ def mpi_allreduce_crosses_two_servers():
 def mpi_allreduce_crosses_udp_sockets():
     """The ranks of each host share port 4791."""
     with hosts():
-        allreduce_on_two_hosts(3, lambda side: prdma("run", "--fabric", f"{side}-{FABRIC}", "--udp",
-                                                     "--", ALLREDUCE))
+        on_own_fabric = f'exec "$0" run --fabric "$(hostname)-{FABRIC}" --udp -- "$1"'
+        allreduce_on_two_hosts(3, ["sh", "-c", on_own_fabric, *prdma(), ALLREDUCE])
         # Of a sum of 2 MiB, at most 64 KiB is in one.
         assert min(udp_datagrams_received(side) for side in range(2)) >= 32
 

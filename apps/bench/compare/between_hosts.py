@@ -159,10 +159,10 @@ def mpirun(hosts: TwoHosts, scratch: Path, settings: list[str], rank: list[str])
     agent.write_text(f"#!/bin/sh\nshift\nexec nsenter --target={hosts.pids[SERVER]} "
                      f'{shlex.join(NAMESPACES)} --wd sh -c "$*"\n')
     agent.chmod(0o755)
-    ranks = [["-n", "1", "--host", host, "taskset", "-c", cpu, *NO_CAPABILITIES, *rank]
-             for host, cpu in (("host0", hosts.client_cpu),
-                               (hosts.server_address, hosts.server_cpu))]
+    # One command for both ranks, since Debian 13's mpirun crashes when it is given two.
+    cpu = f"$((OMPI_COMM_WORLD_RANK == 0 ? {hosts.client_cpu} : {hosts.server_cpu}))"
+    pinned = ["sh", "-c", f'exec taskset -c {cpu} "$@"', "sh", *NO_CAPABILITIES, *rank]
     return [*hosts.enter(CLIENT), "env", *settings, f"OMPI_MCA_plm_rsh_agent={agent}",
             f"OMPI_MCA_btl_tcp_if_include={hosts.interface}",
             f"OMPI_MCA_orte_tmpdir_base={scratch}", "mpirun", "--allow-run-as-root",
-            "--bind-to", "none", *ranks[CLIENT], ":", *ranks[SERVER]]
+            "--bind-to", "none", "--host", f"host0,{hosts.server_address}", "-n", "2", *pinned]
