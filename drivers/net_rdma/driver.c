@@ -80,7 +80,7 @@ build(struct net_device *dev)
 		core->ops.read_pmd_stats = NULL;
 	core->gid_count = kind->gid_count;
 	core->mad = config->mad;
-	core->busy_poll = MICROSECONDS(config->busy_poll);
+	core->busy_poll.limit = MICROSECONDS(config->busy_poll);
 	dev->ns_per_tick = (SECONDS(1) << 32) / eal_tsc_hz();
 	/* A peer's CM takes the QP numbers of the last process at this address for stale. */
 	if (config->mad.enabled)

@@ -8,19 +8,27 @@
 
 #include "base/busy_poll.h"
 #include "base/clock.h"
+#include "base/relaxed.h"
 
 /* A little less than a sleep and a wake-up. */
-#define SAVED_BY_A_FIND ((int64_t)MICROSECONDS(10))
+#define WAKE_COST ((int64_t)MICROSECONDS(10))
 /* Enough to be preempted once. */
 #define MOST_CREDIT ((int64_t)MILLISECONDS(5))
 /* Enough for the slow first answers of a conversation. */
 #define CREDIT_BY_TIME ((int64_t)MICROSECONDS(500))
 #define MOST_DEBT ((int64_t)MILLISECONDS(4))
+/* A little less than the scheduler's shortest slice. */
+#define LONG_TURN MICROSECONDS(500)
 
 enum {
 	/* A debt is repaid by the passing of so many times its length. */
 	TIME_PER_WASTE = 128,
 };
+
+static _Thread_local struct {
+	struct poll_budget budget;
+	uint64_t last_turn_at;
+} waiter __attribute__((tls_model("initial-exec")));
 
 bool
 poll_budget_allows(struct poll_budget *budget, uint64_t now)
@@ -34,30 +42,70 @@ poll_budget_allows(struct poll_budget *budget, uint64_t now)
 }
 
 void
-poll_budget_settle(struct poll_budget *budget, uint64_t spent, bool has_paid)
+poll_budget_settle(struct poll_budget *budget, uint64_t spent, uint32_t wakes_saved)
 {
-	if (has_paid)
-		budget->credit = RTE_MIN(budget->credit + SAVED_BY_A_FIND, MOST_CREDIT);
+	if (wakes_saved != 0)
+		budget->credit = RTE_MIN(budget->credit + wakes_saved * WAKE_COST, MOST_CREDIT);
 	else
 		budget->credit = RTE_MAX(budget->credit - (int64_t)spent, -MOST_DEBT);
 }
 
-bool
-busy_poll(uint64_t limit, bool (*look)(void *arg), void *arg)
+static void
+end_turn(struct cpu_turns *turns, uint64_t now)
 {
-	static _Thread_local struct poll_budget budget __attribute__((tls_model("initial-exec")));
-	uint64_t start = system_time(CLOCK_MONOTONIC), spent;
+	uint64_t began_at = PEEK(turns->began_at);
+
+	POKE(turns->began_at, now);
+	POKE(turns->count, PEEK(turns->count) + 1);
+	if (now > began_at + LONG_TURN)
+		POKE(turns->hogged, PEEK(turns->hogged) + now - began_at);
+	waiter.last_turn_at = now;
+}
+
+static bool
+look_between_turns(struct cpu_turns *turns, uint64_t start, uint64_t limit, bool (*look)(void *arg),
+		   void *arg)
+{
+	const uint64_t hogged_before = PEEK(turns->hogged);
+	uint32_t own_count = PEEK(turns->count), others_turns;
+	uint64_t now, hogged;
 	bool found;
 
-	if (limit == 0 || !poll_budget_allows(&budget, start))
-		return false;
-	if (look(arg))
-		return true;
 	do {
 		sched_yield();
 		found = look(arg);
-		spent = system_time(CLOCK_MONOTONIC) - start;
-	} while (!found && spent < limit);
-	poll_budget_settle(&budget, spent, spent < limit);
+		now = system_time(CLOCK_MONOTONIC);
+		end_turn(turns, now);
+		own_count++;
+	} while (!found && now - start < limit);
+	hogged = PEEK(turns->hogged) - hogged_before;
+	/* A waiter ends one turn as it starts to look, and another when it has the CPU back. */
+	others_turns = (PEEK(turns->count) - own_count) / 2;
+	/* Had we slept, we might have been woken in each of those. */
+	poll_budget_settle(&waiter.budget, RTE_MIN(now - start, limit + hogged),
+			   found && hogged == 0 ? RTE_MAX(others_turns, 1U) : 0);
 	return found;
+}
+
+bool
+busy_poll(struct poll_settings settings, bool (*look)(void *arg), void *arg)
+{
+	static struct cpu_turns own_turns[POLL_CPUS];
+	struct cpu_turns *turns = settings.turns != NULL ? settings.turns : own_turns;
+	uint64_t now;
+
+	if (settings.limit == 0)
+		return false;
+	turns += (unsigned int)sched_getcpu() % POLL_CPUS;
+	now = system_time(CLOCK_MONOTONIC);
+	if (!poll_budget_allows(&waiter.budget, now)) {
+		/* A thread that is too busy ever to sleep comes here too, but stays in one turn. */
+		if (PEEK(turns->began_at) != waiter.last_turn_at)
+			end_turn(turns, now);
+		return false;
+	}
+	if (look(arg))
+		return true;
+	end_turn(turns, now);
+	return look_between_turns(turns, now, settings.limit, look, arg);
 }

@@ -24,6 +24,7 @@
 
 #include "base/busy_poll.h"
 #include "base/doorbell.h"
+#include "base/relaxed.h"
 #include "base/thread.h"
 #include "progress/progress.h"
 #include "progress/tsan_ops.h"
@@ -96,9 +97,6 @@ struct progress {
 	struct poll_budget budget;
 	_Atomic uint32_t own_doorbell;
 };
-
-#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
-#define POKE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 
 static _Thread_local unsigned int empty_polls __attribute__((tls_model("initial-exec")));
 
@@ -366,7 +364,7 @@ work(struct progress *progress)
 	do {
 		if (poll_lane(dev, progress)) {
 			if (spin_until != 0)
-				poll_budget_settle(&progress->budget, SPIN, true);
+				poll_budget_settle(&progress->budget, SPIN, 1);
 			spin_until = 0;
 			moved = true;
 		} else if (spin_until == 0) {
@@ -378,7 +376,7 @@ work(struct progress *progress)
 		}
 	} while (PEEK(progress->calls) == calls && is_running(progress));
 	if (spin_until != 0)
-		poll_budget_settle(&progress->budget, SPIN, false);
+		poll_budget_settle(&progress->budget, SPIN, 0);
 	return moved;
 }
 

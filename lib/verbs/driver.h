@@ -377,8 +377,8 @@ struct prdma_device {
 	unsigned int mr_access;	 /* the flags that regions may have */
 	bool serves_fixed_peers; /* it has chosen numbers and keys, and every enum prdma_receives */
 	int numa_node;
-	pid_t creator;	    /* see prdma_is_local() */
-	uint64_t busy_poll; /* the ns for which an unmodified program looks before it sleeps */
+	pid_t creator;			/* see prdma_is_local() */
+	struct poll_settings busy_poll; /* how an unmodified program looks before it sleeps */
 	struct progress *progress;
 	/* A progress thread sets it. A driver may clear it, and then sets it for each poll it
 	 * needs. */

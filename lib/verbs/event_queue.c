@@ -13,7 +13,6 @@
 
 #include <rte_byteorder.h>
 
-#include "base/busy_poll.h"
 #include "base/log.h"
 #include "verbs/event_queue.h"
 
@@ -498,15 +497,15 @@ look(void *arg)
 }
 
 enum search_result
-event_queue_search(struct event_queue *queue, uint64_t limit, void (*meanwhile)(void *arg),
-		   void *arg)
+event_queue_search(struct event_queue *queue, struct poll_settings settings,
+		   void (*meanwhile)(void *arg), void *arg)
 {
 	enum search_result result = EVENT_WAS_THERE;
 
 	if (queue->was_nonblocking || !get_queue(queue))
 		return EVENT_NOT_AWAITED;
 	if (!has_event(queue, HANDOVER_NONE)) {
-		busy_poll(limit, look, &(struct search){queue, meanwhile, arg});
+		busy_poll(settings, look, &(struct search){queue, meanwhile, arg});
 		result = has_event(queue, HANDOVER_NONE) ? EVENT_HAS_COME :
 			 queue->was_nonblocking		 ? EVENT_NOT_AWAITED :
 							   EVENT_IS_LATE;

@@ -22,6 +22,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "base/busy_poll.h"
 #include "base/kept_fd.h"
 
 struct prdma_object;
@@ -146,10 +147,10 @@ enum search_result {
 };
 
 /*
- * Before that wait: busy-polls for up to "limit" ns, and calls "meanwhile" before each look but the
- * first. event_queue_try_take() must follow either of the first two results.
+ * Before that wait: busy-polls, and calls "meanwhile" before each look but the first.
+ * event_queue_try_take() must follow either of the first two results.
  */
-enum search_result event_queue_search(struct event_queue *queue, uint64_t limit,
+enum search_result event_queue_search(struct event_queue *queue, struct poll_settings settings,
 				      void (*meanwhile)(void *arg), void *arg);
 
 /* Taking and waiting, until one is taken. */

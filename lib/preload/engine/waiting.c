@@ -7,6 +7,7 @@
 
 #include "base/busy_poll.h"
 #include "base/log.h"
+#include "preload/engine/host.h"
 #include "preload/engine/restart.h"
 #include "preload/engine/waiting.h"
 #include "preload/engine/wire_sleepers.h"
@@ -25,7 +26,8 @@ enum {
 };
 
 static _Thread_local struct {
-	uint64_t limit;
+	struct poll_settings settings;
+	unsigned int generation;
 	unsigned int waits;   /* for descriptors, that may yet be for the channel */
 	unsigned int armings; /* after which it will probably wait in ibv_get_cq_event() again */
 } expected __attribute__((tls_model("initial-exec")));
@@ -34,7 +36,8 @@ bool
 waiting_expect_event(const struct prdma_device *dev)
 {
 	expected.waits = WAITS_AFTER_ARMING;
-	expected.limit = dev->busy_poll;
+	expected.settings = dev->busy_poll;
+	expected.generation = host_generation;
 	if (expected.armings == 0)
 		return false;
 	expected.armings--;
@@ -48,7 +51,9 @@ waiting_poll_busily(bool (*look)(void *arg), void *arg)
 	if (expected.waits == 0)
 		return false;
 	expected.waits--;
-	if (busy_poll(expected.limit, look, arg))
+	/* The settings point into memory that no child has, however it was forked. */
+	if (!is_inherited(expected.generation) && host_is_this_process() &&
+	    busy_poll(expected.settings, look, arg))
 		return true;
 	expected.waits = 0;
 	return false;

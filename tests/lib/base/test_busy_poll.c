@@ -20,7 +20,7 @@ waste(struct poll_budget *budget, uint64_t *now, uint64_t period, unsigned int f
 
 		if (!poll_budget_allows(budget, *now))
 			continue;
-		poll_budget_settle(budget, LIMIT, has_paid);
+		poll_budget_settle(budget, LIMIT, has_paid ? 1 : 0);
 		wasted += has_paid ? 0 : LIMIT;
 	}
 	return wasted;
@@ -49,9 +49,19 @@ Test(busy_poll, a_long_stop_is_forgiven_within_a_second)
 	struct poll_budget budget = {0};
 
 	cr_assert(poll_budget_allows(&budget, SECONDS(1)));
-	poll_budget_settle(&budget, SECONDS(100), false);
+	poll_budget_settle(&budget, SECONDS(100), 0);
 	cr_assert_not(poll_budget_allows(&budget, SECONDS(1) + MILLISECONDS(100)));
 	cr_assert(poll_budget_allows(&budget, SECONDS(2)));
+}
+
+Test(busy_poll, a_find_earns_more_the_more_wakes_it_saves)
+{
+	struct poll_budget alone = {0}, crowded = {0};
+
+	poll_budget_settle(&alone, LIMIT, 1);
+	poll_budget_settle(&crowded, LIMIT, 16);
+	cr_assert_gt(alone.credit, 0);
+	cr_assert_eq(crowded.credit, 16 * alone.credit);
 }
 
 static bool
@@ -65,8 +75,8 @@ Test(busy_poll, a_limit_of_zero_makes_no_look)
 {
 	unsigned int looks = 0;
 
-	cr_assert_not(busy_poll(0, count_look, &looks));
+	cr_assert_not(busy_poll((struct poll_settings){0}, count_look, &looks));
 	cr_assert_eq(looks, 0);
-	cr_assert_not(busy_poll(1, count_look, &looks));
+	cr_assert_not(busy_poll((struct poll_settings){1}, count_look, &looks));
 	cr_assert_eq(looks, 2);
 }

@@ -5,6 +5,7 @@
 /* What a forked child may do with its parent's objects. */
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -101,4 +102,31 @@ Test(forks, a_context_and_a_pd_serve_children_and_grandchildren)
 {
 	fcntl(rig.context->async_fd, F_SETFL, O_NONBLOCK);
 	in_child(reuse_context_and_pd);
+}
+
+static void
+poll_for_nothing(void)
+{
+	int ends[2];
+
+	CHECK(pipe(ends) == 0);
+	CHECK(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 1) == 0);
+}
+
+/* A wait just after arming begins with busy polling, which uses the fabric's memory. */
+Test(forks, a_child_may_wait_just_after_its_parent_armed_a_cq)
+{
+	pid_t child;
+	int status;
+
+	for (int runs_handlers = 0; runs_handlers < 2; runs_handlers++) {
+		await_quiet_threads();
+		CHECK(ibv_req_notify_cq(rig.cq, 0) == 0);
+		child = runs_handlers ? fork() : _Fork();
+		if (child == 0) {
+			poll_for_nothing();
+			_exit(0);
+		}
+		CHECK(waitpid(child, &status, 0) == child && status == 0);
+	}
 }

@@ -22,6 +22,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "base/busy_poll.h"
 #include "base/doorbell.h"
 #include "direct/layout.h"
 #include "ports/config.h"
@@ -32,7 +33,7 @@
 #define FABRIC_MAGIC "prdma fabric"
 
 enum {
-	FABRIC_LAYOUT = 11,
+	FABRIC_LAYOUT = 12,
 	FABRIC_TAGS = DIRECT_MEMBERS, /* a member is known by its tag, and 0 is nobody's */
 	FABRIC_LINE = 64,
 	FABRIC_PAGE = 4096,
@@ -147,6 +148,7 @@ struct fabric_directory {
 	uint64_t udp_secret;
 	struct fabric_member members[FABRIC_TAGS];
 	struct direct_card cards[FABRIC_TAGS];
+	struct cpu_turns turns[POLL_CPUS];
 	/* By receiver, then sender: 1 more than the slot of their home ring, or 0 if it is closed.
 	 */
 	_Atomic uint16_t open[FABRIC_TAGS][FABRIC_TAGS];

@@ -424,6 +424,7 @@ fabric_join_port(struct net_port *port, const char *name, const struct served_po
 	fabric->watch_at = &transport->link_check_at;
 	fabric->sharing.ops = &sharing_ops;
 	transport->core.sharing = &fabric->sharing;
+	transport->core.busy_poll.turns = fabric->directory->turns;
 	transport->qps.source =
 		(struct id_source){fabric_lease_qpns, fabric_count_qpn, fabric, FABRIC_QPN_BLOCK};
 	use_tag(fabric);

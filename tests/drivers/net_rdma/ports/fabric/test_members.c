@@ -224,7 +224,7 @@ Test(fabric_members, another_layout_is_refused_while_its_members_live, .init = s
 	struct prdma_device *dev;
 
 	fabric_of_node(old)->directory->layout = 99;
-	expect_null(join(), EPROTO, "layout version 99, and this prdma has 11");
+	expect_null(join(), EPROTO, "layout version 99, and this prdma has 12");
 	kill_member(old);
 	dev = made(join());
 	cr_assert_eq(fabric_of_sharing(dev->sharing)->directory->layout, FABRIC_LAYOUT);
