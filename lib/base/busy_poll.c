@@ -17,8 +17,8 @@
 /* Enough for the slow first answers of a conversation. */
 #define CREDIT_BY_TIME ((int64_t)MICROSECONDS(500))
 #define MOST_DEBT ((int64_t)MILLISECONDS(4))
-/* A little less than the scheduler's shortest slice. */
-#define LONG_TURN MICROSECONDS(500)
+/* A thread that never waits keeps its CPU from tick to tick, which is at least 1 ms. */
+#define LONG_TURN MICROSECONDS(950)
 
 enum {
 	/* A debt is repaid by the passing of so many times its length. */
